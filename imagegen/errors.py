@@ -1,0 +1,70 @@
+"""Every failure that is reported without a traceback, and the exit code it stands for."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in the user's input. `file` may also name a flag, such as `--set`."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    where: Location
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.where}  {self.message}"
+
+
+class ImagegenError(Exception):
+    """The root: an incompatible image, a stale file or a failed build."""
+
+    exit_code = 1
+
+
+class InputError(ImagegenError):
+    """Input that cannot be read or understood. Holds every problem that was found."""
+
+    exit_code = 2
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = tuple(sorted(dict.fromkeys(problems), key=lambda p: (p.where.file, p.where.line or 0)))
+        super().__init__("\n".join(map(str, self.problems)))
+
+    @classmethod
+    def at(cls, file: object, message: str, line: int | None = None) -> InputError:
+        return cls(Problem(Location(str(file), line), message))
+
+
+class MachineError(ImagegenError):
+    """Something is missing on this machine."""
+
+    exit_code = 3
+
+
+class SettingError(Exception):
+    """Settings that mean nothing, by dotted key. The loader turns each into a file and line."""
+
+    def __init__(self, messages: Iterable[tuple[str, str]]) -> None:
+        self.messages = tuple(messages)
+        super().__init__("; ".join(f"{key}: {message}" for key, message in self.messages))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known names, to append to a message. A short list is given whole."""
+    names = {name.casefold(): name for name in known}
+    nearest = [names[name] for name in difflib.get_close_matches(word[:80].casefold(), names, n=3, cutoff=0.6)]
+    if nearest:
+        return f" Did you mean {' or '.join(nearest)}?"
+    return f" Choose from {', '.join(names.values())}." if 0 < len(names) <= 12 else ""

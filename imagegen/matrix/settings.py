@@ -1,0 +1,179 @@
+"""The settings of one cell of a matrix. The descriptions feed the JSON Schema."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+from pydantic import ConfigDict, Field, with_config
+
+from imagegen.matrix import values as v
+
+T = TypeVar("T")
+_closed = with_config(ConfigDict(extra="forbid"))
+
+TOOLS = ("ssh", "mpi", "rdma", "nccl-tests")
+LAUNCHERS = ("none", "torchrun", "deepspeed", "deepspeed-ssh", "mpirun", "paddle", "msrun", "oneflow", "ranks")
+
+
+def _setting(default: T, description: str) -> T:
+    return field(default=default, metadata={"description": description})
+
+
+def _mapping(description: str) -> Any:
+    return field(default_factory=dict, metadata={"description": description})
+
+
+@_closed
+@dataclass(frozen=True)
+class Build:
+    network: Annotated[v.Text, v.one_of("default", "host", "none")] | None = _setting(
+        None, "The network of build steps. Default: host where the engine or a loopback server needs it."
+    )
+    proxy: v.Url | None = _setting(None, "An HTTP proxy for build steps. Default: this host's.")
+    pip_index: v.Url | None = _setting(None, "The Python package index. Default: this host's.")
+    extra_indexes: Annotated[tuple[v.Url, ...], v.OneOrMany] = _setting((), "Further Python package indexes.")
+    torch_index: v.Url | None = _setting(None, "The index of the framework's wheels, in place of its maker's.")
+    wheelhouse: v.Line | None = _setting(None, "A folder of wheels. Default: this host's pip find-links folder.")
+    registry_mirror: Annotated[v.Text, v.matching(v.REPOSITORY + r"(:\d+)?", "a registry's host")] | None = _setting(
+        None, "A registry to take the family's base image from."
+    )
+    os_mirror: v.Url | None = _setting(None, "A mirror that stands in for the distribution's package hosts.")
+    ca_bundle: v.Line | None = _setting(None, "A file of CA certificates for the build. Default: the one pip uses.")
+    secrets: Annotated[dict[v.Variable, v.ReferringLine], v.Pairs] = _mapping(
+        "Secrets for install steps, by name: $VARIABLE or a file. Each is a variable and a file in /run/secrets."
+    )
+    args: Annotated[dict[v.Variable, v.Text], v.Pairs] = _mapping("Build arguments. They stay in the image's history.")
+    jobs: v.Count | None = _setting(None, "The most compiler processes at once. Default: by cores and memory.")
+
+
+@_closed
+@dataclass(frozen=True)
+class Parallel:
+    tensor: v.Count | None = _setting(None, "The tensor-parallel size.")
+    pipeline: v.Count | None = _setting(None, "The pipeline-parallel size.")
+    micro_batch: v.Count | None = _setting(None, "Samples for each device and step.")
+    global_batch: v.Count | None = _setting(None, "Samples for each optimizer step, over the whole job.")
+    grad_accum: v.Count | None = _setting(None, "Gradient accumulation steps.")
+
+
+@_closed
+@dataclass(frozen=True)
+class Bind:
+    """Written as `auto`, `none`, or a mapping with the two lists."""
+
+    mode: Annotated[v.Text, v.one_of("auto", "none")] = _setting("auto", "Whether ranks are bound at all.")
+    numa: tuple[Annotated[int, Field(ge=0)], ...] = _setting((), "The NUMA node of each local rank.")
+    hca: tuple[Annotated[v.Text, v.matching(r"[\w.:-]+", "an HCA's name")], ...] = _setting(
+        (), "The HCA of each local rank."
+    )
+
+
+@_closed
+@dataclass(frozen=True)
+class Run:
+    command: v.Command = _setting((), "The job. Without one the container stays up for `docker compose exec`.")
+    launcher: Annotated[v.Text, v.one_of(*LAUNCHERS)] | None = _setting(
+        None, "What starts the ranks. Default: the framework's own for a job of several processes, else none."
+    )
+    launcher_args: v.Command = _setting((), "Further arguments for the launcher.")
+    nodes: Annotated[int, Field(ge=1, le=65536)] | None = _setting(None, "The number of containers on one host.")
+    hosts: v.Hosts = _setting((), "One container runs on each of these hosts; the first is the master.")
+    procs_per_node: v.Count | None = _setting(None, "Ranks on each node. Default: one for each device.")
+    devices: Annotated[tuple[Annotated[v.Text, v.matching(r"[\w-]+", "a device's id")], ...], v.OneOrMany] = _setting(
+        ("all",), "Device ids on each host, `all` or `none`."
+    )
+    master_port: v.Port | None = _setting(None, "The rendezvous port.")
+    ssh_port: v.Port | None = _setting(None, "The port of the container's own sshd.")
+    interface: v.Line | None = _setting(None, "The network interface for NCCL, Gloo, MPI and HCCL.")
+    bind: Annotated[Bind, v.shorthand("mode", Bind)] = _setting(Bind(), "NUMA and HCA binding of each rank.")
+    parallel: Parallel = _setting(Parallel(), "Sizes from which the command's placeholders are worked out.")
+    log_dir: v.Line | None = _setting(None, "A folder in the container for each rank's log.")
+    shared_dir: v.Line | None = _setting(None, "A folder in the container that all nodes share.")
+    setup: Annotated[tuple[v.Text, ...], v.OneOrMany] = _setting((), "Shell lines before a Slurm job.")
+    env: Annotated[dict[v.Variable, v.Referring], v.Pairs] = _mapping("The container's environment.")
+    volumes: Annotated[tuple[v.Volume, ...], v.OneOrMany] = _setting((), "Mounts, as SOURCE:TARGET[:MODE].")
+    ports: Annotated[tuple[v.ReferringLine, ...], v.OneOrMany] = _setting((), "Ports that the master publishes.")
+    user: v.User | None = _setting(None, "Who runs the job: `host` for the caller, or NAME, UID or UID:GID.")
+    shm: v.Shm = _setting("auto", "The size of /dev/shm: auto, a share of the host's memory (50%) or a size (128gb).")
+    ipc: Annotated[v.Text, v.one_of("host", "private", "shareable")] | None = _setting(None, "The IPC namespace.")
+    network: Annotated[v.Text, v.matching(r"\w[\w.-]*", "a network's name")] | None = _setting(
+        None, "host, bridge, none or an existing network. Default: host for several hosts, else bridge."
+    )
+    memlock: v.Memlock = _setting("auto", "Lockable memory: auto (all that the host allows), unlimited or a size.")
+    privileged: bool = _setting(False, "Run with every privilege.")
+    restart: v.Restart = _setting("no", "Compose's restart policy.")
+    compose: v.AsWritten = _mapping("Merged into each Compose service as it is.")
+
+
+@_closed
+@dataclass(frozen=True)
+class Login:
+    username: v.Line | None = _setting(None, "The registry user. Default on ghcr.io: the workflow's actor.")
+    password_secret: v.Variable | None = _setting(None, "The name of the GitHub secret that holds the password.")
+
+
+@_closed
+@dataclass(frozen=True)
+class Ci:
+    install: v.PipRequirement | None = _setting(None, "Where the workflow installs imagegen from: a path or a URL.")
+    runners: dict[v.Line, v.Lines] = _mapping("Runner labels by family, by platform, or as `default`.")
+    schedule: v.Line | None = _setting(None, "A cron line: when to rebuild on bases that have moved.")
+    login: Login = _setting(Login(), "How the workflow logs in to the registry.")
+
+
+@_closed
+@dataclass(frozen=True)
+class Settings:
+    family: v.Word | None = _setting(None, "cpu, cuda, ngc, rocm, dcu or ascend.")
+    ngc: v.NgcTag | None = _setting(None, "The NGC PyTorch tag, such as 24.07.")
+    cuda: v.CudaVersion | None = _setting(None, "The CUDA version: selects the base and torch's wheel variant.")
+    rocm: v.Version | None = _setting(None, "The ROCm version.")
+    dtk: v.Version | None = _setting(None, "Hygon's DTK version.")
+    cann: v.Version | None = _setting(None, "Huawei's CANN version.")
+    chip: v.Word | None = _setting(None, "The Ascend chip, such as 910b.")
+    torch: v.Version | None = _setting(None, "The PyTorch version.")
+    paddle: v.Version | None = _setting(None, "The PaddlePaddle version, in place of torch.")
+    mindspore: v.Version | None = _setting(None, "The MindSpore version, in place of torch.")
+    tensorflow: v.Version | None = _setting(None, "The TensorFlow version, in place of torch.")
+    torch_npu: v.Version | None = _setting(None, "The torch_npu version. Default: the one for this torch and CANN.")
+    torchvision: v.Version | None = _setting(None, "Install this torchvision beside torch.")
+    torchaudio: v.Version | None = _setting(None, "Install this torchaudio beside torch.")
+    python: v.PythonVersion | None = _setting(None, "The Python version. Default: the base's.")
+    os: v.Word | None = _setting(None, "The base's distribution, such as ubuntu22.04.")
+    platform: Annotated[tuple[v.Platform, ...], v.OneOrMany, v.Distinct, v.NotEmpty] = _setting(
+        ("linux/amd64",), "The platform to build for. A list gives one manifest."
+    )
+    deepspeed: v.DeepSpeed | None = _setting(None, "A release, a range, a git ref, a fork's git URL, or `base`.")
+    ops: Annotated[tuple[v.OpName, ...], v.OneOrMany, v.Distinct] = _setting(
+        ("jit",), "DeepSpeed ops to prebuild: jit (none), all, or a list, which is a promise."
+    )
+    gpus: Annotated[v.Lines, v.Distinct] = _setting((), "Targets by name or architecture (A100, 9.0, gfx942), or all.")
+    cpu_target: v.Word | None = _setting(None, "What CPU ops are compiled for. Default: x86-64-v3 on amd64.")
+    driver: v.Version | None = _setting(None, "The cluster's driver version, to check against.")
+    base: v.ImageReference | None = _setting(None, "Another base image in place of the family's.")
+    os_packages: Annotated[tuple[v.OsPackage, ...], v.OneOrMany] = _setting((), "System packages.")
+    pip: Annotated[tuple[v.PipRequirement, ...], v.OneOrMany] = _setting((), "Python packages.")
+    requirements: v.Lines = _setting((), "Requirements files.")
+    copy: Annotated[tuple[v.CopySpec, ...], v.OneOrMany] = _setting((), "Files to copy in, as SRC:DEST.")
+    extensions: Annotated[tuple[v.PipRequirement, ...], v.OneOrMany] = _setting(
+        (), "Packages or copied folders that compile against torch."
+    )
+    steps: Annotated[tuple[v.Text, ...], v.OneOrMany] = _setting((), "Shell commands, run last.")
+    env: Annotated[dict[v.Variable, v.ImageValue], v.Pairs] = _mapping("The image's environment.")
+    workdir: v.ImagePath = _setting("/workspace", "The working folder.")
+    user: v.User | None = _setting(None, "The image's user, created if the base lacks it.")
+    env_scripts: Annotated[tuple[v.ScriptPath, ...], v.OneOrMany] = _setting((), "Scripts that the entrypoint sources.")
+    unpin: Annotated[tuple[v.Word, ...], v.OneOrMany] = _setting((), "Protected packages that pip may replace.")
+    tools: Annotated[tuple[Annotated[v.Text, v.one_of(*TOOLS)], ...], v.OneOrMany] = _setting(
+        (), "Any of ssh, mpi, rdma and nccl-tests."
+    )
+    image: v.Lines = _setting((), "The repository. Default: the matrix's name.")
+    tag: v.Lines = _setting((), "A tag pattern such as {ngc}-ds{deepspeed}. Default: the cell's values.")
+    allow: Annotated[tuple[v.Word, ...], v.OneOrMany] = _setting((), "Names of rules to overrule.")
+    on_incompatible: Annotated[v.Text, v.one_of("error", "skip")] = _setting(
+        "error", "Whether an incompatible image stops the run or is dropped."
+    )
+    build: Build = _setting(Build(), "How images are built.")
+    run: Run = _setting(Run(), "The job and its container.")
+    ci: Ci = _setting(Ci(), "The GitHub Actions pipeline.")
