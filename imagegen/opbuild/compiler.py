@@ -1,0 +1,145 @@
+"""Compiles and links the recorded ops: each object once, from the cache where it can be, on all cores."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shlex
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Iterable, Sequence
+
+from . import machine
+from .cache import ObjectCache, read_depfile
+from .commands import Library
+from .plan import SCRATCH, Recipe, Unit, units_of
+from .process import run
+from .report import BuildError, say, tail
+from .schedule import Task, run_tasks
+
+# Variables through which a compiler gets flags or headers that its command line does not show.
+_HIDDEN_INPUTS = (
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "HIPCC_COMPILE_FLAGS_APPEND",
+)
+# Only a warning, but with lean headers it means a symbol that the op would miss when it is loaded.
+_MISSING_DEFINITION = re.compile(r"used but never defined|referenced but not defined|-Wundefined-inline")
+
+
+def build_libraries(
+    libraries: list[Library], cache: Path, work: Path, surroundings: list[str], jobs: int | None
+) -> None:
+    """`surroundings` is whatever else the objects depend on."""
+    jobs = jobs or machine.cores()
+    objects = _Objects(ObjectCache(cache / "objects"), work / "units", surroundings)
+    plans = [(library, units_of(library)) for library in libraries]
+    units = [unit for _, units in plans for unit in units]
+    tasks = [task for unit in units for task in objects.tasks_for(unit)]
+    files = sum(len(unit.objects) for unit in units)
+    say(f"{files} source files: {len(tasks)} compiles on {jobs} cores, {len(objects.ready)} objects from the cache")
+    run_tasks(tasks, jobs, machine.memory())
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(lambda plan: _link(plan[0], plan[1], objects), plans))
+    objects.cache.trim()
+
+
+@lru_cache(maxsize=None)
+def _version(program: str) -> str:
+    return run([program, "--version"])[1]
+
+
+class _Objects:
+    def __init__(self, cache: ObjectCache, scratch: Path, surroundings: Sequence[str]) -> None:
+        self.cache = cache
+        self.ready: dict[str, Path] = {}
+        self._scratch = scratch
+        self._surroundings = [*surroundings, *(os.environ.get(name, "") for name in _HIDDEN_INPUTS)]
+        self._claims: dict[str, Recipe] = {}
+
+    def _key(self, recipe: Recipe) -> str:
+        programs = [recipe.command.program]
+        if recipe.command.is_nvcc:
+            programs.append(os.environ.get("CC") or "gcc")
+        parts = [recipe.digest(), *map(_version, programs), *self._surroundings]
+        return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+    def _is_ready(self, recipe: Recipe) -> bool:
+        key = self._key(recipe)
+        if key not in self.ready and (kept := self.cache.get(key)):
+            self.ready[key] = kept
+        return key in self.ready
+
+    def of(self, unit: Unit) -> list[Path]:
+        recipes = [unit.quick] if unit.quick and self._key(unit.quick) in self.ready else unit.plain
+        return [self.ready[self._key(recipe)] for recipe in recipes]
+
+    def tasks_for(self, unit: Unit) -> list[Task]:
+        if unit.quick is None:
+            return self._tasks(unit.plain, [])
+        if self._is_ready(unit.quick) or all(map(self._is_ready, unit.plain)):
+            return []
+        return self._tasks([unit.quick], unit.plain)
+
+    def _tasks(self, recipes: list[Recipe], fallback: list[Recipe]) -> list[Task]:
+        """One for each object that is neither there nor under way."""
+        tasks = []
+        for recipe in recipes:
+            key = self._key(recipe)
+            if (
+                not self._is_ready(recipe)
+                and key not in self._claims
+                and self._claims.setdefault(key, recipe) is recipe
+            ):
+                threads = recipe.command.arch_count if recipe.command.is_nvcc else 1
+                tasks.append(Task(partial(self._compile, recipe, fallback), recipe.cost, recipe.memory, threads))
+        return tasks
+
+    def _compile(self, recipe: Recipe, fallback: list[Recipe], threads: int) -> Iterable[Task]:
+        key, command = self._key(recipe), recipe.command
+        folder = self._scratch / key
+        folder.mkdir(parents=True)
+        for name, text in recipe.generated.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text.encode("latin-1"))
+        argv = [word.replace(SCRATCH, str(folder)) for word in (command.program, *command.flags, "-c", command.source)]
+        argv += ["-o", str(folder / "out.o"), "-MD", "-MF", str(folder / "out.d")]
+        if threads > 1:
+            argv.append(f"--threads={threads}")
+
+        started = time.monotonic()
+        ok, output = run(argv, env={**os.environ, "LC_ALL": "C"})
+        if fallback and (not ok or _MISSING_DEFINITION.search(output)):
+            say(f"{recipe.title}: compiling it the plain way ({_first_error(output)})")
+            return self._tasks(fallback, [])
+        if not ok:
+            raise BuildError(
+                f"{shlex.join(argv)}\n{tail(output)}\n{recipe.title} does not compile: {_first_error(output)}"
+            )
+        # What is generated is already in the key.
+        headers = [path for path in read_depfile(folder / "out.d") if not path.startswith(str(folder))]
+        self.ready[key] = self.cache.put(key, folder / "out.o", headers)
+        say(f"compiled {recipe.title} in {time.monotonic() - started:.1f} s")
+        return []
+
+
+def _first_error(output: str) -> str:
+    error = re.search(r"\b(?:error|fatal)\b[^:\n]*: *(.*)", output)
+    return (error[1] if error else tail(output, 1))[:200]
+
+
+def _link(library: Library, units: list[Unit], objects: _Objects) -> None:
+    replacements: dict[str, list[str]] = {}
+    for unit in units:
+        replacements.update({path: [] for path in unit.objects})
+        replacements[unit.objects[0]] = [str(path) for path in objects.of(unit)]
+    argv = [word for given in library.link for word in replacements.get(given, [given])]
+    ok, output = run([*argv, "-s"])
+    if not ok:
+        raise BuildError(f"{shlex.join(argv)}\n{tail(output)}\n{library.name} does not link")

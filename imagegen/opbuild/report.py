@@ -1,0 +1,25 @@
+"""What the build says, and how it fails."""
+
+from __future__ import annotations
+
+import os
+import re
+
+PREFIX = "opbuild: "
+
+
+class BuildError(Exception):
+    """A failure whose message names the cause, so that no traceback is needed."""
+
+
+def say(message: str) -> None:
+    # One write keeps the lines of parallel compiles whole.
+    os.write(1, f"{PREFIX}{message}\n".encode())
+
+
+def tail(output: str, lines: int = 40) -> str:
+    return "\n".join(output.rstrip().splitlines()[-lines:])
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
