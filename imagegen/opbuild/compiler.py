@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
 import re
 import shlex
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Iterable, Sequence
@@ -40,6 +42,18 @@ def build_libraries(
     jobs = jobs or machine.cores()
     objects = _Objects(ObjectCache(cache / "objects"), work / "units", surroundings)
     plans = [(library, units_of(library)) for library in libraries]
+    _build(plans, objects, jobs)
+    again = []
+    for library, units in plans:
+        if any(unit.quick for unit in units) and (symbol := _missing_symbol(library)):
+            say(f"{library.name}: compiling it the plain way (undefined symbol {symbol})")
+            again.append((library, [replace(unit, quick=None) for unit in units]))
+    if again:
+        _build(again, objects, jobs)
+    objects.cache.trim()
+
+
+def _build(plans: list[tuple[Library, list[Unit]]], objects: _Objects, jobs: int) -> None:
     units = [unit for _, units in plans for unit in units]
     tasks = [task for unit in units for task in objects.tasks_for(unit)]
     files = sum(len(unit.objects) for unit in units)
@@ -47,7 +61,17 @@ def build_libraries(
     run_tasks(tasks, jobs, machine.memory())
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(lambda plan: _link(plan[0], plan[1], objects), plans))
-    objects.cache.trim()
+
+
+def _missing_symbol(library: Library) -> str | None:
+    """A symbol of torch's that lean headers may have lost. The linker lets it pass; loading the op does not."""
+    try:
+        ctypes.CDLL(os.path.abspath(library.link[library.link.index("-o") + 1]), os.RTLD_NOW)
+    except OSError as error:
+        # Other causes are no fault of ours: a driver that is absent here, or a symbol that another op provides.
+        if symbol := re.search(r"undefined symbol: (_ZNK?(?:2at|3c10|5torch|8pybind11)\w+)", str(error)):
+            return symbol[1]
+    return None
 
 
 @lru_cache(maxsize=None)

@@ -86,7 +86,7 @@ def _extension(builder: Any, needs: list[str], accelerator: str) -> Any:
         with contextlib.redirect_stdout(printed):
             # Some ops call themselves compatible and only raise when asked for their flags.
             if builder.is_compatible():
-                return builder.builder()
+                return _with_its_libraries(builder.builder(), builder)
             builder.is_compatible(verbose=True)
     except BuildError as error:
         raise BuildError(_one_line(str(error))) from None
@@ -95,6 +95,15 @@ def _extension(builder: Any, needs: list[str], accelerator: str) -> Any:
     reasons = dict.fromkeys([*printed.getvalue().splitlines(), getattr(builder, "error_log", None) or ""])
     reason = " ".join(dict.fromkeys(_one_line(line) for line in reasons)).strip()
     raise BuildError(reason or "DeepSpeed reports it as not compatible")
+
+
+def _with_its_libraries(extension: Any, builder: Any) -> Any:
+    """The CPU back end forgets an op's libraries when it prebuilds, and its async_io then lacks libaio."""
+    linked = [*extension.extra_link_args, *(f"-l{library}" for library in extension.libraries)]
+    extension.extra_link_args += [
+        flag for flag in builder.extra_ldflags() if flag.startswith(("-l", "-L")) and flag not in linked
+    ]
+    return extension
 
 
 def _require_toolkit(accelerator: str) -> None:

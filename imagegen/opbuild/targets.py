@@ -97,7 +97,7 @@ def wavefront_size(archs: list[str]) -> int:
 
 def retarget(flags: list[str], cpu: CpuTarget, archs: list[str]) -> list[str]:
     """An op's flags, with our targets wherever DeepSpeed put the builder's."""
-    result = []
+    result: list[str] = []
     for flag in flags:
         if flag in _NATIVE:
             result.extend(cpu.flags)
