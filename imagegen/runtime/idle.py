@@ -1,0 +1,51 @@
+"""`imagegen-launch idle`: keeps a container up for `docker compose exec`."""
+
+from __future__ import annotations
+
+import os
+
+from . import environment, proctree
+from .errors import LaunchError
+from .job import Job
+from .launchers import LAUNCHERS, SSH_LAUNCHERS
+from .options import take_flags
+from .run import prepare
+from .supervisor import Supervisor, Watcher
+
+
+class Idler(Watcher):
+    """What `docker exec` starts is no child of PID 1 and would be killed with it, unwarned. This gives it the grace."""
+
+    def __init__(self) -> None:
+        self.guests: list[int] = []
+
+    def deliver(self, supervisor: Supervisor, number: int) -> bool:
+        if os.getpid() == 1 and supervisor.stopping:
+            sessions = [pid for pid in proctree.children_by_parent().get(0, []) if pid != 1]
+            recipients = proctree.recipients(sessions, number, stopping=True)
+            self.guests = [pid for pid in recipients if not proctree.is_shell(pid)]
+            proctree.send(recipients, number)
+        return False
+
+    def busy(self, supervisor: Supervisor) -> bool:
+        return not supervisor.stopping or any(map(proctree.is_alive, self.guests))
+
+
+def main(arguments: list[str], env: dict[str, str]) -> int:
+    if take_flags(arguments, env, "idle [OPTIONS]"):
+        raise LaunchError("`idle` takes no command; use `run`")
+    prepare(env)
+    job = Job(env)
+    launcher = job.options.choice("launcher", list(LAUNCHERS), "none")
+    watchers: list[Watcher] = [Idler()]
+    if job.options.switch("sshd") or (launcher in SSH_LAUNCHERS and job.nodes > 1):
+        from .ssh.server import Server
+
+        job.take_slice()
+        environment.add_defaults(job)
+        server = Server(job)
+        server.start()
+        watchers.append(server)
+    supervisor = Supervisor(job.options.grace, transparent=True)
+    supervisor.watchers += watchers
+    return supervisor.wait()

@@ -1,0 +1,86 @@
+"""What a launcher is asked to start."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .. import command, files, identity, placeholders, rank, tools
+from ..errors import LaunchError, looks_secret
+from ..job import Job
+from ..process import Process
+
+# mpirun reads these as its own wherever they stand.
+_TAKEN_BY_MPIRUN = (":", "-mca", "--mca", "-gmca", "--gmca", "--app", "-am", "--am", "--tune", "--prefix")
+
+
+class Request:
+    def __init__(self, job: Job, argv: list[str]) -> None:
+        self.job = job
+        self.command = argv
+        self.python = command.python_of(argv, job.env)
+        self.arguments = job.fill(_split(job))
+        self.folder = "/tmp/imagegen"  # for files such as the hostfile; a dry run writes none
+        self.hosts = job.hosts  # as ssh knows them
+        self.ssh_config = ""
+
+    def has_argument(self, *prefixes: str) -> bool:
+        return any(word.replace("_", "-").startswith(prefixes) for word in self.arguments)
+
+    @property
+    def is_elastic(self) -> bool:
+        """torchrun is to find or restart its ranks itself."""
+        restarts = self.job.env.get("PET_MAX_RESTARTS", "0") not in ("", "0")
+        return restarts or identity.is_elastic(self.job.env) or self.has_argument("--rdzv-endpoint", "--max-restarts")
+
+    @property
+    def has_own_sshd(self) -> bool:
+        """Whether every node runs us. If not, we were started once, and the site's own ssh reaches the nodes."""
+        options = self.job.options
+        return bool(options.text("shared-dir") or options.text("ssh-dir") or options.text("node-rank") or self.job.task)
+
+    def process(self, launcher: list[str], python_script: bool = False, verbatim: bool = True) -> Process:
+        """The launcher's command line, ending in `imagegen-launch rank` and the user's command.
+
+        With `python_script` the launcher supplies the Python. The user's command travels in a variable where the
+        launcher would change it (not `verbatim`), or would log a secret.
+        """
+        if not self.job.dry_run:
+            tools.require(launcher[0], self.job.env, "this launcher needs it")
+        shim = tools.own_script("rank") if python_script else tools.own_command("rank")
+        env = dict(self.job.env)
+        risky = any(
+            word in _TAKEN_BY_MPIRUN or looks_secret(word.partition("=")[0], word) or not word for word in self.command
+        )
+        if verbatim and not risky:
+            per_node = "node_rank" in placeholders.used(self.command)
+            shim += ["--", *(self.command if per_node else self.job.fill(self.command))]
+        else:
+            import json
+
+            env[rank.COMMAND] = json.dumps(self.command)
+        return Process([*launcher, *self.arguments, *shim], env)
+
+    def write(self, name: str, text: str) -> str:
+        path = os.path.join(self.folder, name)
+        if not self.job.dry_run:
+            files.write(path, text)
+        return path
+
+    def new_log_folder(self, launcher: str) -> str:
+        """For launchers that keep logs of their own and would overwrite the last run's."""
+        base = self.job.options.text("log-dir") or ("log" if os.access(".", os.W_OK) else "/tmp/log")
+        return os.path.join(
+            base, f"{launcher}-{time.strftime('%Y%m%d-%H%M%S')}-node{self.job.node_rank}-{os.urandom(2).hex()}"
+        )
+
+
+def _split(job: Job) -> list[str]:
+    if not job.options.text("launcher-args"):
+        return []
+    import shlex
+
+    try:
+        return shlex.split(job.options.text("launcher-args"))
+    except ValueError as error:
+        raise LaunchError(f"{job.options.label('launcher-args')}: {str(error).lower()}") from None

@@ -1,0 +1,138 @@
+"""`imagegen-launch run`: prepares the environment, then starts the command in the way that its surroundings call for."""
+
+from __future__ import annotations
+
+import os
+
+from . import command, environment, identity
+from .errors import LaunchError, say, warn
+from .job import Job, Rank
+from .launchers import LAUNCHERS
+from .options import Options, take_flags
+from .process import Process
+
+_SIGILL = 128 + 4
+
+
+def prepare(env: dict[str, str]) -> None:
+    """What every command gets, launched or not."""
+    options = Options(env)
+    dry_run = options.switch("dry-run")
+    if options.text("cpu-target") and not env.get("IMAGEGEN_CPU_CHECKED"):
+        from .cpu import explain
+
+        problem = explain(options.text("cpu-target"))
+        if problem:
+            warn(problem)
+            env["IMAGEGEN_CPU_CHECKED"] = "1"
+    if not dry_run:
+        environment.load_vendor_scripts(env, options.timeout)
+    if not dry_run and (options.text("user") or os.geteuid()):
+        from .account import switch_user
+
+        switch_user(env)
+    if not dry_run:
+        environment.load_user_scripts(env, options.timeout)
+
+
+def main(arguments: list[str], env: dict[str, str]) -> int:
+    named_before = env.get("IMAGEGEN_LAUNCHER")
+    argv = take_flags(arguments, env, "run [OPTIONS] -- COMMAND...")
+    if not argv or not argv[0]:
+        raise LaunchError("no command; put one after --")
+    if os.path.basename(argv[0]) == "imagegen-launch" and argv[1:2] in (["run"], ["idle"], ["dlws"]):
+        # `docker run IMAGE imagegen-launch run ...`: the inner one is the real entrypoint, and must be PID 1.
+        from .tools import own_command
+
+        Process([*own_command(argv[1]), *argv[2:]], env).become()
+    prepare(env)
+    argv = command.normalise(argv, env)
+    asked_for_launcher = env.get("IMAGEGEN_LAUNCHER") != named_before
+    if env.get("IMAGEGEN_INSIDE_RANK"):
+        job = Job(env)
+        return _run_alone(job, Process(job.fill(argv), env))
+    job = Job(env, identity.task(env))
+    launcher = job.options.choice("launcher", list(LAUNCHERS), "none")
+    if not job.dry_run:
+        command.require_program(argv, env)
+    job.take_slice()
+    environment.add_defaults(job)
+    if command.is_not_a_job(argv) and not asked_for_launcher:
+        return _run_alone(job, Process(argv, env))
+    if launcher != "none" and _is_launched_already(job, argv):
+        launcher = "none"
+    if launcher != "none":
+        from .node import launch
+
+        return _explained(launch(job, launcher, argv), job)
+    return _explained(_run_alone(job, _plan_alone(job, argv)), job)
+
+
+def _is_launched_already(job: Job, argv: list[str]) -> bool:
+    """The innermost launcher wins, whether it is around us or in the command."""
+    if command.is_launcher(argv):
+        return True
+    task = job.task
+    if task is None or (task.source in identity.TASK_STARTERS and (task.local_size or 1) == 1 and not task.local_rank):
+        return False
+    if task.rank == 0 and task.source in identity.TASK_STARTERS:
+        say(f"{task.source} has started the ranks, so {job.options.text('launcher')} is not used")
+    return True
+
+
+def _plan_alone(job: Job, argv: list[str]) -> Process:
+    # A batch script or an MPIJob's launcher pod knows the nodes, but is none of their ranks.
+    outside = not job.options.text("node-rank") and (
+        job.env.get("K_MPI_JOB_ROLE")
+        or job.env.get("MPI_HOST")
+        or (job.env.get("SLURM_JOB_ID") and not job.task)
+        or job.env.get("SLURM_PROCID")
+        or identity.is_elastic(job.env)
+    )
+    if job.task:
+        rank = job.adopt_task()
+    elif job.is_distributed and not outside and (job.nodes > 1 or not job.env.get("IMAGEGEN_LAUNCHER")):
+        rank = Rank(job.node_rank, job.nodes, 0, 1)
+    else:
+        process = Process(job.fill(argv), job.env)
+        if job.options.text("log-dir"):
+            process.log = os.path.join(os.path.abspath(job.options.text("log-dir")), "rank-0.log")
+        return process
+    from .rank import plan
+
+    return plan(job, argv, [rank])[0]
+
+
+def _run_alone(job: Job, process: Process) -> int:
+    if job.dry_run:
+        from .dryrun import show
+
+        return show([process])
+    synced = job.nodes > 1 and "RANK" in process.env and not job.task and job.options.switch("sync")
+    with_sshd = os.getpid() == 1 and job.options.switch("sshd")
+    if os.getpid() != 1 and not process.log and not synced:
+        process.become()
+    from .supervisor import Supervisor
+
+    watchers = []
+    if synced:
+        from .rendezvous import meet
+
+        watchers.append(meet(job))
+    if with_sshd:
+        from .ssh.server import Server
+
+        Server(job).start()
+    supervisor = Supervisor(job.options.grace, transparent=not synced)
+    supervisor.watchers += watchers
+    supervisor.start(process, terminal=True)
+    return supervisor.wait()
+
+
+def _explained(code: int, job: Job) -> int:
+    if code == _SIGILL and job.options.text("cpu-target"):
+        say(
+            f"'Illegal instruction' usually means that this CPU is older than the image's cpu_target "
+            f"({job.options.text('cpu-target')}); build the image with a lower one"
+        )
+    return code
