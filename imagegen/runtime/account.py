@@ -70,7 +70,7 @@ def switch_user(env: dict[str, str]) -> None:
             env["HOME"] = local_folder(env)
 
 
-def become(name: str, uid: int, gid: int) -> None:
+def become(name: str, uid: int, gid: int, *more_groups: int) -> None:
     """Keeps the groups that the container was given and those of its devices, but not root's."""
     # Our output is a pipe or terminal of root's, which /dev/stdout could no longer open.
     for stream in (0, 1, 2):
@@ -81,7 +81,9 @@ def become(name: str, uid: int, gid: int) -> None:
             except OSError:
                 continue
     try:
-        os.setgroups(sorted({*os.getgroups(), *device_groups(), *os.getgrouplist(name, gid)} - {0} | {gid}))
+        os.setgroups(
+            sorted({*os.getgroups(), *device_groups(), *more_groups, *os.getgrouplist(name, gid)} - {0} | {gid})
+        )
         os.setgid(gid)
         os.setuid(uid)
     except OSError as error:
@@ -91,7 +93,7 @@ def become(name: str, uid: int, gid: int) -> None:
 def ensure_account(uid: int, gid: int, name: str = "", home: str = "", group: str = "") -> tuple[str, str]:
     """The user's name and home, both made if need be. ssh and torch refuse a uid that has no passwd entry."""
     entry = _entry(uid)
-    if entry and name in ("", entry.pw_name):
+    if entry and name in ("", entry.pw_name) and not entry.pw_shell.endswith(("nologin", "false")):
         name, home = entry.pw_name, entry.pw_dir
     else:
         name = name or f"user{uid}"

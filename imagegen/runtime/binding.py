@@ -21,11 +21,8 @@ class Binder:
         self.nearest: dict[str, topology.Port] = {}
         self.warned: set[str] = set()
         if job.vendor == "ascend":
-            # Each NPU has a NIC of its own, and only npu-smi knows where it sits.
-            from .ascend.smi import locate
-
-            locate(self.devices)
-        elif self.devices and job.env.get("NCCL_IB_DISABLE") != "1":
+            return  # each NPU has a NIC of its own
+        if self.devices and job.env.get("NCCL_IB_DISABLE") != "1":
             # Over the whole machine, so that ranks which see one device each still agree on the ties.
             addresses = [device.pci for device in devices.discover(job.vendor) if device.pci]
             self.nearest = topology.nearest_ports(list(dict.fromkeys(addresses)), self._candidate_ports())
@@ -46,6 +43,10 @@ class Binder:
 
     def bind(self, process: Process, local_rank: int) -> None:
         device = self.devices[local_rank % len(self.devices)] if self.devices else None
+        if device and self.job.vendor == "ascend" and not self.own_nodes and len(topology.numa_nodes()) > 1:
+            from .ascend.smi import locate
+
+            locate([device], self.job.env)
         address = device.pci if device else ""
         if self.own_nodes:
             node = number(self.own_nodes[local_rank], f"each entry of {self.job.options.label('numa-nodes')}")
@@ -87,10 +88,9 @@ class Binder:
             if own or not process.env.get(variable):
                 process.env[variable] = value
         index = process.env.get("NCCL_IB_GID_INDEX", "")
-        for port in self.ports:
-            if port.name == name and port.link_layer == "Ethernet" and is_number(index):
-                if port.gid_type(int(index)) != "RoCE v2":
-                    self._warn(f"NCCL_IB_GID_INDEX={index} is no RoCE v2 GID of {name}; from 2.21 NCCL finds it itself")
+        roce = next((port for port in self.ports if port.name == name and port.link_layer == "Ethernet"), None)
+        if roce and is_number(index) and roce.gid_type(int(index)) != "RoCE v2":
+            self._warn(f"NCCL_IB_GID_INDEX={index} is no RoCE v2 GID of {name}; from 2.21 NCCL finds it itself")
 
     def _warn(self, message: str) -> None:
         if message not in self.warned:

@@ -6,7 +6,7 @@ import os
 import stat
 import time
 
-from .errors import FAILED, LaunchError
+from .errors import FAILED, LaunchError, say
 
 
 def write(path: str, text: str, mode: int = 0o644, replace: bool = True) -> None:
@@ -62,12 +62,17 @@ def local_folder(env: dict[str, str]) -> str:
     return private_folder(os.path.join(base, f"imagegen-{os.geteuid()}"))
 
 
-def shared_folder(env: dict[str, str], topic: str) -> str:
+def shared_folder(env: dict[str, str], topic: str, private: bool = False) -> str:
     """This job's part of the shared folder."""
     job = env.get("IMAGEGEN_JOB_ID") or env.get("SLURM_JOB_ID") or "job"
     name = "".join(character if character.isalnum() or character in "-_" else "_" for character in job)[:100]
-    user_folder = private_folder(os.path.join(os.path.abspath(env["IMAGEGEN_SHARED_DIR"]), f"imagegen-{os.geteuid()}"))
-    return private_folder(os.path.join(user_folder, name, topic))
+    user_folder = os.path.join(os.path.abspath(env["IMAGEGEN_SHARED_DIR"]), f"imagegen-{os.geteuid()}")
+    folder = os.path.join(user_folder, name, topic)
+    os.makedirs(user_folder, 0o700, exist_ok=True)
+    if private:
+        private_folder(user_folder)
+        return private_folder(folder)
+    return folder
 
 
 class Deadline:
@@ -82,8 +87,6 @@ class Deadline:
 
     def check(self, missing: str) -> None:
         """Says once whom we are waiting for, and gives up when the time is over."""
-        from .errors import say
-
         if self.left <= 0:
             raise LaunchError(f"gave up after {self.seconds:g} s waiting for {missing}", FAILED)
         if not self._announced and self.seconds - self.left > 5:

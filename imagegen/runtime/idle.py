@@ -39,13 +39,11 @@ def main(arguments: list[str], env: dict[str, str]) -> int:
     launcher = job.options.choice("launcher", list(LAUNCHERS), "none")
     watchers: list[Watcher] = [Idler()]
     if job.options.switch("sshd") or (launcher in SSH_LAUNCHERS and job.nodes > 1):
-        from .ssh.server import Server
+        from .ssh.server import serve
 
         job.take_slice()
         environment.add_defaults(job)
-        server = Server(job)
-        server.start()
-        watchers.append(server)
+        watchers.append(serve(job))
     supervisor = Supervisor(job.options.grace, transparent=True)
     supervisor.watchers += watchers
     return supervisor.wait()

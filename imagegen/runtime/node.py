@@ -6,6 +6,7 @@ import os
 from importlib import import_module
 
 from . import files, identity, network, rank
+from .binding import Binder
 from .errors import warn
 from .job import DEFAULT_PORT, Job
 from .launchers import LAUNCHERS, SSH_LAUNCHERS
@@ -24,15 +25,14 @@ def launch(job: Job, launcher: str, argv: list[str]) -> int:
     _settle(job, elastic)
     _warn_of_mismatches(job, over_ssh)
     job.fill(argv)  # refuses bad sizes before anybody waits for this node
-    for option in ("numa-nodes", "hcas", "bind"):
-        if job.options.text(option):
-            rank.Binder(job, job.procs)
-            break
+    if launcher != "ranks":
+        Binder(job, job.procs)  # and so for a map that does not fit
     if job.dry_run:
         return _dry_run(request, launcher)
     if over_ssh and request.has_own_sshd:
         from .ssh.session import run_session
 
+        _prepare_rank_table(request, launcher)
         return run_session(request, lambda: build(request, launcher))
     synced = job.nodes > 1 and job.options.switch("sync", not elastic and not over_ssh)
     roster = Roster(os.path.join(files.local_folder(job.env), f"run-{os.urandom(6).hex()}"))
@@ -99,10 +99,20 @@ def _plan_ranks(request: Request) -> list[Process]:
 def _dry_run(request: Request, launcher: str) -> int:
     from .dryrun import show
 
+    job = request.job
     _prepare_rank_table(request, launcher)
     if launcher == "ranks":
         return show(_plan_ranks(request))
-    return show([build(request, launcher)], ranks=_plan_ranks(request))
+    over_ssh = launcher in SSH_LAUNCHERS and job.nodes > 1
+    if over_ssh and request.has_own_sshd:
+        from .ssh.config import hosts_of
+
+        request.hosts = [host.name for host in hosts_of(job)]
+        request.ssh_config = os.path.join(request.folder, "ssh_config")
+    process = build(request, launcher)
+    if rank.LOCAL_RANK_FLAG in process.env:
+        job.env[rank.LOCAL_RANK_FLAG] = "1"
+    return show([] if over_ssh and job.node_rank else [process], ranks=_plan_ranks(request))
 
 
 def _prepare_rank_table(request: Request, launcher: str) -> None:
@@ -121,9 +131,9 @@ def _supervise(request: Request, launcher: str, roster: Roster, synced: bool) ->
 
         watchers.append(meet(job))
     if job.options.switch("sshd") and os.getpid() == 1:
-        from .ssh.server import Server
+        from .ssh.server import serve
 
-        Server(job).start()
+        watchers.append(serve(job))
     if launcher == "ranks":
         processes = _plan_ranks(request)
     else:
@@ -132,7 +142,7 @@ def _supervise(request: Request, launcher: str, roster: Roster, synced: bool) ->
         if request.is_elastic or (launcher in SSH_LAUNCHERS and job.nodes > 1):
             del processes[0].env[VARIABLE]
         else:
-            watchers.append(RosterWatcher(roster))
+            watchers.insert(0, RosterWatcher(roster))
     supervisor = Supervisor(job.options.grace)
     supervisor.watchers += watchers
     for process in processes:

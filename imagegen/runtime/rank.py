@@ -13,6 +13,7 @@ from .process import Process
 INSIDE = "IMAGEGEN_INSIDE_RANK"
 COMMAND = "IMAGEGEN_COMMAND"
 LOCAL_RANK_FLAG = "IMAGEGEN_LOCAL_RANK_FLAG"
+WORKDIR = "IMAGEGEN_RANK_WORKDIR"
 _KEPT = "IMAGEGEN_KEPT_"
 
 
@@ -74,7 +75,9 @@ def main(arguments: list[str], env: dict[str, str]) -> int:
     if not argv:
         raise LaunchError("`rank` is started by the launchers; use `run`")
     restore_visible_devices(env)
-    roster = Roster(env.pop(VARIABLE, ""))
+    if WORKDIR in env:
+        os.chdir(env.pop(WORKDIR))
+    roster = Roster(env.pop(VARIABLE)) if VARIABLE in env else None
     job = Job(env, identity.task(env))
     if env.get("MS_ROLE") == "MS_SCHED":
         process = Process(job.fill(argv), env, "the scheduler")

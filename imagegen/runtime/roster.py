@@ -1,8 +1,8 @@
 """The ranks that another launcher started on this node.
 
-Launchers lose what matters at the end of a job: torchrun turns every failure into exit code 1, and mpirun kills a rank
-a second after SIGTERM. So each rank runs under `imagegen-launch rank`, which signs in here. The node's supervisor
-signals the ranks itself, and learns from here which one failed first.
+Launchers lose what matters at the end of a job: torchrun turns every failure into exit code 1, deepspeed turns some
+into 0, and mpirun kills a rank a second after SIGTERM. So each rank runs under `imagegen-launch rank`, which signs in
+here. The node's supervisor signals the ranks itself, and learns from here which one failed first.
 """
 
 from __future__ import annotations
@@ -13,10 +13,12 @@ import signal
 import time
 
 from . import files, proctree
+from .errors import FAILED
 from .supervisor import Supervisor, Watcher
 
 VARIABLE = "IMAGEGEN_ROSTER"
-_LAUNCHER_PATIENCE = 2
+# With its ranks gone after a failure, a launcher has this long to print its summary. It may be waiting for others.
+LAUNCHER_PATIENCE = 2
 
 
 class Roster:
@@ -33,12 +35,24 @@ class Roster:
     def owner_is_alive(self) -> bool:
         return proctree.is_alive(int(files.read(f"{self.folder}/owner") or 0))
 
-    def sign_in(self) -> None:
-        files.write(f"{self.folder}/pid-{os.getpid()}", "")
+    def sign_in(self, name: str) -> None:
+        files.write(f"{self.folder}/pid-{os.getpid()}", name)
+
+    def sign_out(self) -> None:
+        self.record("ended", 0, "")
+        files.remove(f"{self.folder}/pid-{os.getpid()}")
+
+    def _signed_in(self) -> list[int]:
+        names = os.listdir(self.folder) if os.path.isdir(self.folder) else []
+        return [int(name[4:]) for name in names if name.startswith("pid-")]
 
     def pids(self) -> list[int]:
-        names = os.listdir(self.folder) if os.path.isdir(self.folder) else []
-        return [int(name[4:]) for name in names if name.startswith("pid-") and proctree.is_alive(int(name[4:]))]
+        return [pid for pid in self._signed_in() if proctree.is_alive(pid)]
+
+    def vanished(self) -> str:
+        """A rank that is gone without having signed out."""
+        names = (files.read(f"{self.folder}/pid-{pid}") for pid in self._signed_in() if not proctree.is_alive(pid))
+        return next(filter(None, names), "")
 
     def record(self, event: str, code: int, reason: str) -> None:
         """The first record of an event stays."""
@@ -53,29 +67,36 @@ class Roster:
 class RosterWatcher(Watcher):
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
-        self.end_launcher_at: float | None = None
+        self.ranks_seen_at = 0.0
+        self.next_count = 0.0
 
     def tick(self, supervisor: Supervisor) -> None:
+        now = time.monotonic()
         failure = self.roster.recorded("failed")
         if failure:
             supervisor.stop(*failure)
-        if self.end_launcher_at is None:
-            return
-        # With its ranks gone, a launcher has a moment to print its summary; it may be waiting for other nodes.
-        if self.roster.pids():
-            self.end_launcher_at = time.monotonic() + _LAUNCHER_PATIENCE
-        elif time.monotonic() > self.end_launcher_at:
-            self.end_launcher_at = None
-            proctree.send(
-                [pid for child in supervisor.children for pid in (child, *proctree.descendants(child))], signal.SIGKILL
-            )
+        elif now > self.next_count or not supervisor.children:
+            self.next_count = now + 0.5
+            name = self.roster.vanished()
+            if name:
+                supervisor.stop(128 + signal.SIGKILL, f"{name} was killed")
+        if supervisor.stopping:
+            if self.roster.pids() or not self.ranks_seen_at:
+                self.ranks_seen_at = now
+            elif now > self.ranks_seen_at + (LAUNCHER_PATIENCE if failure else 0.3):
+                supervisor.kill_children()
 
     def deliver(self, supervisor: Supervisor, number: int) -> bool:
         if supervisor.stopping:
             self.roster.record("stopping", supervisor.code, supervisor.reason)
-            self.end_launcher_at = time.monotonic() + (_LAUNCHER_PATIENCE if self.roster.recorded("failed") else 0)
         proctree.send(self.roster.pids(), number)
         return True
 
     def busy(self, supervisor: Supervisor) -> bool:
-        return supervisor.stopping and bool(self.roster.pids())
+        running = bool(self.roster.pids())
+        if not supervisor.stopping and (running or not self.roster.recorded("ended")):
+            supervisor.stop(FAILED, "the launcher reported success, but its ranks have not run to their end")
+        return running
+
+    def close(self, code: int) -> None:
+        proctree.send(self.roster.pids(), signal.SIGKILL)

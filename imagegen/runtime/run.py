@@ -1,4 +1,4 @@
-"""`imagegen-launch run`: prepares the environment, then starts the command in the way that its surroundings call for."""
+"""`imagegen-launch run`: prepares the environment, then starts the command as its surroundings call for."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 from . import command, environment, identity
 from .errors import LaunchError, say, warn
 from .job import Job, Rank
-from .launchers import LAUNCHERS
+from .launchers import LAUNCHERS, SSH_LAUNCHERS
 from .options import Options, take_flags
 from .process import Process
 
@@ -25,6 +25,10 @@ def prepare(env: dict[str, str]) -> None:
         if problem:
             warn(problem)
             env["IMAGEGEN_CPU_CHECKED"] = "1"
+    if os.getpid() == 1 and (options.switch("sshd") or options.text("launcher").lower() in SSH_LAUNCHERS):
+        from .ssh.config import reserve_system_file
+
+        reserve_system_file()
     if not dry_run:
         environment.load_vendor_scripts(env, options.timeout)
     if not dry_run and (options.text("user") or os.geteuid()):
@@ -112,17 +116,17 @@ def _run_alone(job: Job, process: Process) -> int:
     with_sshd = os.getpid() == 1 and job.options.switch("sshd")
     if os.getpid() != 1 and not process.log and not synced:
         process.become()
-    from .supervisor import Supervisor
+    from .supervisor import Supervisor, Watcher
 
-    watchers = []
+    watchers: list[Watcher] = []
     if synced:
         from .rendezvous import meet
 
         watchers.append(meet(job))
     if with_sshd:
-        from .ssh.server import Server
+        from .ssh.server import serve
 
-        Server(job).start()
+        watchers.append(serve(job))
     supervisor = Supervisor(job.options.grace, transparent=not synced)
     supervisor.watchers += watchers
     supervisor.start(process, terminal=True)

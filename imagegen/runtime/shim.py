@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import time
 
-from .errors import FAILED
+from .errors import FAILED, LaunchError
 from .process import Process
 from .roster import Roster
 from .supervisor import Supervisor, Watcher
@@ -31,16 +30,22 @@ class _Reporter(Watcher):
         return False
 
 
-def run_rank(process: Process, roster: Roster, grace: float) -> int:
+def run_rank(process: Process, roster: Roster | None, grace: float) -> int:
     supervisor = Supervisor(grace, transparent=True)
+    if roster is None:
+        supervisor.start(process)
+        return supervisor.wait()
+    if not roster.owner_is_alive():
+        raise LaunchError(f"{process.name} came after its job had ended", FAILED)
     reporter = _Reporter(roster)
-    # The machine's own ssh brings ranks to nodes where we keep no roster.
-    if os.path.isdir(roster.folder):
-        supervisor.watchers.append(reporter)
-        roster.sign_in()
+    supervisor.watchers.append(reporter)
+    roster.sign_in(process.name)
+    try:
         if roster.recorded("stopping"):
             return 0
-    supervisor.start(process)
-    code = supervisor.wait()
+        supervisor.start(process)
+        code = supervisor.wait()
+    finally:
+        roster.sign_out()
     # The node has its exit code already, and a failure now would make the launcher cut the other ranks' grace short.
     return 0 if reporter.stopped_from_above else code

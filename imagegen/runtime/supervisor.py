@@ -44,9 +44,9 @@ class Supervisor:
     def __init__(self, grace: float, transparent: bool = False) -> None:
         self.grace = grace
         self.transparent = transparent
+        self.quiet = transparent
         self.watchers: list[Watcher] = []
         self.children: dict[int, Process] = {}
-        self.services: dict[int, Process] = {}
         self.code = 0
         self.reason = ""
         self.deadline: float | None = None
@@ -109,7 +109,7 @@ class Supervisor:
         """Ends the job. The first failure is the one that counts, and each rank is asked only once."""
         if code and not self.code:
             self.code, self.reason = code, reason
-            if not self.transparent:
+            if not self.quiet:
                 say(reason)
         if not self.stopping:
             self.deadline = time.monotonic() + self.grace
@@ -126,6 +126,10 @@ class Supervisor:
         if number in STOP_SIGNALS:
             self._signalled.update(pids)
 
+    def kill_children(self) -> None:
+        for child in self.children:
+            proctree.send([child, *proctree.descendants(child)], signal.SIGKILL)
+
     def wait(self) -> int:
         """Runs until the job is over, and returns its exit code."""
         for tee in self._tees:
@@ -138,7 +142,7 @@ class Supervisor:
                 watcher.tick(self)
             for process, status in ended:
                 self.stop(exit_code(status), f"{process.name} {describe(status)}")
-            if not self.children and not any([watcher.busy(self) for watcher in self.watchers]):  # noqa: C419
+            if not self.children and not any(watcher.busy(self) for watcher in self.watchers):
                 break
             if self.deadline is not None and time.monotonic() >= self.deadline:
                 for process in self.children.values():
@@ -163,7 +167,7 @@ class Supervisor:
 
     def _reap(self) -> list[tuple[Process, int]]:
         """Collects whatever has ended, orphans included, and returns the failures among our own."""
-        failures = []
+        failures: list[tuple[Process, int]] = []
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
@@ -174,10 +178,6 @@ class Supervisor:
             if os.WIFSTOPPED(status):
                 if self._owns_terminal and pid in self.children and os.WSTOPSIG(status) == signal.SIGTSTP:
                     os.killpg(pid, signal.SIGCONT)  # no shell could bring it back after Ctrl-Z
-            elif pid in self.services:
-                service = self.services.pop(pid)
-                if not self.stopping:
-                    failures.append((service, status or 1 << 8))
             elif pid in self.children:
                 process = self.children.pop(pid)
                 if status:

@@ -12,6 +12,12 @@ from ..process import Process
 
 # mpirun reads these as its own wherever they stand.
 _TAKEN_BY_MPIRUN = (":", "-mca", "--mca", "-gmca", "--gmca", "--app", "-am", "--am", "--tune", "--prefix")
+_OF_ONE_NODE = (
+    *("HOSTNAME", "PWD", "OLDPWD", "SHLVL", "_", "TERM", "DISPLAY", "SSH_", "XDG_", "SLURM", "PMI", "POD_", "NPU_IPS"),
+    *("CUDA_VISIBLE", "NVIDIA_VISIBLE", "HIP_VISIBLE", "ROCR_VISIBLE", "ASCEND_VISIBLE", "ASCEND_RT_VISIBLE"),
+    *("IMAGEGEN_NODE_RANK", "IMAGEGEN_ROSTER", "IMAGEGEN_KEPT_", "IMAGEGEN_SLICED", "IMAGEGEN_TMPDIR"),
+    *("HCCL_IF_", "K_MPI_JOB_ROLE", "PET_NODE_RANK", "JOB_COMPLETION_INDEX", "VC_TASK_INDEX", "VK_TASK_INDEX"),
+)
 
 
 class Request:
@@ -23,6 +29,18 @@ class Request:
         self.folder = "/tmp/imagegen"  # for files such as the hostfile; a dry run writes none
         self.hosts = job.hosts  # as ssh knows them
         self.ssh_config = ""
+        # Whether every node runs us. If not, we were started once, and the site's own ssh reaches the nodes.
+        self.has_own_sshd = bool(job.task) or any(map(job.options.text, ("shared-dir", "ssh-dir", "node-rank")))
+
+    @property
+    def remote_hosts(self) -> list[str]:
+        if not self.hosts:
+            raise LaunchError(f"a launcher that uses ssh needs {self.job.options.label('hosts')}")
+        return self.hosts
+
+    def forwarded(self, env: dict[str, str]) -> list[str]:
+        """The variables that mean the same on every node."""
+        return sorted(name for name in env if name.isidentifier() and not name.startswith(_OF_ONE_NODE))
 
     def has_argument(self, *prefixes: str) -> bool:
         return any(word.replace("_", "-").startswith(prefixes) for word in self.arguments)
@@ -32,12 +50,6 @@ class Request:
         """torchrun is to find or restart its ranks itself."""
         restarts = self.job.env.get("PET_MAX_RESTARTS", "0") not in ("", "0")
         return restarts or identity.is_elastic(self.job.env) or self.has_argument("--rdzv-endpoint", "--max-restarts")
-
-    @property
-    def has_own_sshd(self) -> bool:
-        """Whether every node runs us. If not, we were started once, and the site's own ssh reaches the nodes."""
-        options = self.job.options
-        return bool(options.text("shared-dir") or options.text("ssh-dir") or options.text("node-rank") or self.job.task)
 
     def process(self, launcher: list[str], python_script: bool = False, verbatim: bool = True) -> Process:
         """The launcher's command line, ending in `imagegen-launch rank` and the user's command.
@@ -64,7 +76,7 @@ class Request:
     def write(self, name: str, text: str) -> str:
         path = os.path.join(self.folder, name)
         if not self.job.dry_run:
-            files.write(path, text)
+            files.write(path, text, 0o600)
         return path
 
     def new_log_folder(self, launcher: str) -> str:

@@ -1,0 +1,1 @@
+"""Ascend: HCCL rank tables, the variables of each device, and logs."""

@@ -1,0 +1,1 @@
+"""A drop-in for the bootstrap scripts of the DLWS platform."""

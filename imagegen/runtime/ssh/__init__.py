@@ -1,0 +1,1 @@
+"""A job's own sshd, and the launchers that go through it."""
