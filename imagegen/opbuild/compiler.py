@@ -10,7 +10,7 @@ import shlex
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Iterable, Sequence
 
@@ -18,7 +18,7 @@ from . import machine
 from .cache import ObjectCache, read_depfile
 from .commands import Library
 from .plan import SCRATCH, Recipe, Unit, units_of
-from .process import run
+from .process import ask, run
 from .report import BuildError, say, tail
 from .schedule import Task, run_tasks
 
@@ -31,8 +31,6 @@ _HIDDEN_INPUTS = (
     "NVCC_CCBIN",
     "HIPCC_COMPILE_FLAGS_APPEND",
 )
-# Only a warning, but with lean headers it means a symbol that the op would miss when it is loaded.
-_MISSING_DEFINITION = re.compile(r"used but never defined|referenced but not defined|-Wundefined-inline")
 
 
 def build_libraries(
@@ -74,11 +72,6 @@ def _missing_symbol(library: Library) -> str | None:
     return None
 
 
-@lru_cache(maxsize=None)
-def _version(program: str) -> str:
-    return run([program, "--version"])[1]
-
-
 class _Objects:
     def __init__(self, cache: ObjectCache, scratch: Path, surroundings: Sequence[str]) -> None:
         self.cache = cache
@@ -91,7 +84,7 @@ class _Objects:
         programs = [recipe.command.program]
         if recipe.command.is_nvcc:
             programs.append(os.environ.get("CC") or "gcc")
-        parts = [recipe.digest(), *map(_version, programs), *self._surroundings]
+        parts = [recipe.digest(), *(ask(program, "--version") for program in programs), *self._surroundings]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
     def _is_ready(self, recipe: Recipe) -> bool:
@@ -121,7 +114,8 @@ class _Objects:
                 and key not in self._claims
                 and self._claims.setdefault(key, recipe) is recipe
             ):
-                threads = recipe.command.arch_count if recipe.command.is_nvcc else 1
+                # nvcc has a pass for each architecture, and one for the host.
+                threads = recipe.command.arch_count + 1 if recipe.command.is_nvcc else 1
                 tasks.append(Task(partial(self._compile, recipe, fallback), recipe.cost, recipe.memory, threads))
         return tasks
 
@@ -139,7 +133,7 @@ class _Objects:
 
         started = time.monotonic()
         ok, output = run(argv, env={**os.environ, "LC_ALL": "C"})
-        if fallback and (not ok or _MISSING_DEFINITION.search(output)):
+        if fallback and not ok:
             say(f"{recipe.title}: compiling it the plain way ({_first_error(output)})")
             return self._tasks(fallback, [])
         if not ok:

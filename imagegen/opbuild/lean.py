@@ -49,7 +49,7 @@ def headers(sources: Sources, gpu: bool) -> dict[str, str]:
         return {}
 
     aten = ["ATen/core/Tensor.h", "ATen/DeviceGuard.h", "ATen/Dispatch.h"]
-    if not gpu:
+    if not gpu or "torch/extension.h" in sources.external:
         aten.append("ATen/TensorOperators.h")
     if "indexing" in named:
         aten.append("ATen/TensorIndexing.h")

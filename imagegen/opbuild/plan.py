@@ -9,12 +9,16 @@ from dataclasses import dataclass, field, replace
 
 from . import lean, merge
 from .commands import Compile, Library
+from .process import ask
 from .scan import Sources, in_tree, scan
 
 SCRATCH = "<scratch>"
 _GIB = 1 << 30
 # DeepSpeed's macros, which no outside header reads. Without them, ops that share a source often share its object.
 _PRIVATE_MACROS = {"TORCH_EXTENSION_NAME", "__STOCHASTIC_MODE__"}
+# Optimises a file's kernels side by side. nvcc writes the number into the object, so it cannot follow the cores.
+_SPLIT = "--split-compile=16"
+_MANY_KERNELS = 12
 
 
 @dataclass
@@ -39,6 +43,7 @@ class Recipe:
         torch = 0 if not self.sources.use_torch else 1 if "Tensor" not in self.sources.names else 4
         bindings = self.sources.code.count(".def(")
         seconds = 1 + torch * (1 if self.is_lean else 5) + own_text / 4000 + (8 + bindings / 2 if bindings else 0)
+        seconds += self.sources.launch_macros**2 / 25
         return seconds * (1 + 2 * self.command.arch_count) if self.command.is_gpu else seconds
 
     @property
@@ -71,7 +76,7 @@ def units_of(library: Library) -> list[Unit]:
         if merged:
             units.append(Unit(paths, _lean(merged) or merged, recipes))
         else:
-            units += [Unit([path], _lean(recipe), [recipe]) for path, recipe in group]
+            units += [Unit([path], _quick(recipe), [recipe]) for path, recipe in group]
     return units
 
 
@@ -94,6 +99,18 @@ def _merged(commands: list[Compile]) -> Recipe | None:
     command = replace(commands[0], flags=tuple(map(mirrored, commands[0].flags)), source=f"{SCRATCH}/{merge.ENTRY}")
     title = f"{len(members)} files of {os.path.commonpath(members)}"
     return Recipe(command, sources, title, merge.files(members, sources))
+
+
+def _quick(recipe: Recipe) -> Recipe | None:
+    quick = _lean(recipe)
+    command = (quick or recipe).command
+    if command.is_nvcc and recipe.sources.launch_macros >= _MANY_KERNELS and _can_split(command.program):
+        return replace(quick or recipe, command=replace(command, flags=(*command.flags, _SPLIT)))
+    return quick
+
+
+def _can_split(nvcc: str) -> bool:
+    return "--split-compile" in ask(nvcc, "--help")
 
 
 def _lean(recipe: Recipe) -> Recipe | None:

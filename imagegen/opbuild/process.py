@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import subprocess
+from functools import lru_cache
 from pathlib import Path
 from typing import Mapping, Sequence
 
@@ -25,3 +26,9 @@ def run(argv: Sequence[str], cwd: Path | None = None, env: Mapping[str, str] | N
     if done.returncode < 0:
         output += f"\n{argv[0]} was killed by signal {-done.returncode}"
     return done.returncode == 0, output
+
+
+@lru_cache(maxsize=None)
+def ask(program: str, option: str) -> str:
+    """What a program says about itself."""
+    return run([program, option])[1]

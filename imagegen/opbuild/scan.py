@@ -32,6 +32,11 @@ class Sources:
     def names(self) -> set[str]:
         return set(re.findall(r"[A-Za-z_]\w*", self.code))
 
+    @cached_property
+    def launch_macros(self) -> int:
+        """DeepSpeed instantiates its kernel templates through these, often one within another."""
+        return len(re.findall(r"\bLAUNCH_\w+\(", self.code))
+
     @property
     def use_torch(self) -> bool:
         return any(header.startswith(("torch/", "ATen/", "c10/")) for header in self.external)

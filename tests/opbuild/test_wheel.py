@@ -1,0 +1,136 @@
+import platform
+import subprocess
+from ctypes import CDLL
+
+import pytest
+
+x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86-64")
+
+
+def test_ops_are_merged_shared_cached_and_reproducible(stage):
+    ops = {"DS_BUILD_ADAM": "1", "DS_BUILD_LION": "1", "DS_BUILD_TWIN": "1", "DS_BUILD_AIO": "", "DS_BUILD_OPS": ""}
+    log = stage.build("--needs", "adam=pip", "--needs", "aio=not-wanted", "--exclude", "adam=a promise wins", **ops)
+    assert "7 source files: 5 compiles" in log
+    assert "plain way" not in log
+    assert stage.summary == {
+        "version": "1.2.3",
+        "accelerator": "cpu",
+        "ops": ["adam", "lion", "twin"],
+        "modules": {op: f"deepspeed.{op}_op" for op in ("adam", "lion", "twin")},
+        "left_out": {},
+        "requires": ["pip"],
+        "cpu_target": {"x86_64": "x86-64-v3", "aarch64": "armv8-a"}[platform.machine()],
+    }
+    adam = CDLL(stage.library("adam"))
+    assert (adam.first(), adam.second()) == (41, 2)
+    assert [CDLL(stage.library(op)).variant() for op in ("adam", "lion", "twin")] == [1, 2, 2]
+    sections = subprocess.check_output(["readelf", "-S", stage.library("adam")], text=True)
+    assert ".text" in sections
+    assert ".debug" not in sections
+    assert ".symtab" not in sections
+
+    first = stage.wheel.read_bytes()
+    (stage.wheelhouse / "deepspeed-1.2.3.tar.gz").unlink()
+    assert " 0 compiles" in stage.build("--jobs", "1", version="v1.2.3", **ops)
+    assert stage.wheel.read_bytes() == first
+
+    header = stage.site / "torch/include/torch/types.h"
+    header.write_text(header.read_text().replace("40", "50"))
+    assert " 1 compiles" in stage.build(**ops)
+    assert CDLL(stage.library("adam")).first() == 51
+
+
+@x86
+def test_the_cpu_target_sets_the_instructions_and_the_simd_macro(stage):
+    for target, expected in (("x86-64-v2", (0, 0)), ("x86-64-v3", (1, 256))):
+        stage.build("--cpu-target", target, DS_BUILD_LION="1")
+        lion = CDLL(stage.library("lion"))
+        assert (lion.avx2(), lion.simd()) == expected
+
+
+def test_each_shortcut_falls_back_to_the_plain_compile(stage):
+    ops = {"DS_BUILD_CLASH": "1", "DS_BUILD_GREEDY": "1", "DS_BUILD_LOSSY": "1", "CXXFLAGS": "-O0", "CFLAGS": "-O0"}
+    log = stage.build(**ops)
+    assert "2 files of csrc: compiling it the plain way (redefinition" in log
+    assert "csrc/greedy.cpp: compiling it the plain way ('rare' is not a member" in log
+    assert "deepspeed.lossy_op: compiling it the plain way (undefined symbol" in log
+    assert "compiled " not in stage.build(**ops)
+    clash = CDLL(stage.library("clash"))
+    assert (clash.a(), clash.b()) == (1, 2)
+    assert CDLL(stage.library("greedy")).rare() == 7
+    assert CDLL(stage.library("lossy")).late() == 9
+
+
+def test_all_says_what_it_leaves_out(stage):
+    off = {f"DS_BUILD_{op}": "0" for op in ("ADAM", "CLASH", "GREEDY", "LOSSY", "FORGOTTEN")}
+    options = ["--archs", "9.0", "--exclude", "broken=never compiles", "--needs", "lion=absent-from-the-wheelhouse"]
+    log = stage.build(*options, accelerator="cuda", DS_BUILD_OPS="1", **off)
+    left_out = stage.summary["left_out"]
+    assert stage.summary["ops"] == ["twin"]
+    assert left_out["adam"] == "DS_BUILD_ADAM=0"
+    assert left_out["aio"] == "libaio was not found"
+    assert left_out["boastful"] == "ValueError: CCL_ROOT is not set"
+    assert left_out["broken"] == "never compiles"
+    assert left_out["kernel"] == "torch 2.0 was not built for cuda"
+    assert left_out["lion"].startswith("pip could not install absent-from-the-wheelhouse")
+    assert all(f"leaving out {op}: {reason}\n" in log for op, reason in left_out.items())
+
+
+def test_broken_promises_are_reported_together_before_compiling(stage):
+    error = stage.failure(DS_BUILD_AIO="1", DS_BUILD_BOASTFUL="1", DS_BUILD_ADAMM="1", DS_BUILD_LION="1")
+    assert "aio (DS_BUILD_AIO=1) cannot be built: libaio was not found" in error
+    assert "boastful (DS_BUILD_BOASTFUL=1) cannot be built: ValueError: CCL_ROOT" in error
+    assert "DS_BUILD_ADAMM=1 names no op that this DeepSpeed has for cpu. Did you mean DS_BUILD_ADAM?" in error
+    assert not list(stage.cache.glob("objects/*"))
+
+
+@pytest.mark.parametrize(
+    ("args", "options", "cause"),
+    [
+        ([], {"DS_BUILD_FORGOTTEN": "1"}, "its wheel lacks forgotten"),
+        ([], {"DS_BUILD_BROKEN": "1"}, "csrc/broken.cpp does not compile: 'undeclared' was not declared"),
+        ([], {"DS_BUILD_KERNEL": "1", "accelerator": "cuda"}, "kernel is a GPU op, and no GPU is named"),
+        (["--cpu-target", "z80"], {"DS_BUILD_LION": "1"}, "cannot compile for the cpu_target 'z80'"),
+        ([], {"DS_BUILD_OPS": "yes"}, "DS_BUILD_OPS must be 1, 0 or empty"),
+        ([], {"version": "9.9"}, "could not fetch the source of deepspeed==9.9"),
+        ([], {"version": "master"}, "git could not fetch"),
+        ([], {"DEEPSPEED_INSTALL_FLAGS": "'open"}, "DEEPSPEED_INSTALL_FLAGS cannot be split"),
+        ([], {"accelerator": "npu", "ASCEND_HOME_PATH": ""}, "ASCEND_HOME_PATH is not set"),
+    ],
+)
+def test_a_failure_names_its_cause(stage, args, options, cause):
+    error = stage.failure(*args, **options)
+    assert cause in error
+    assert "Traceback" not in error
+
+
+def test_a_range_is_resolved_anew_and_no_ops_need_no_compiler(stage):
+    stage.build(version=">=1.2, <2", CXX="absent")
+    assert stage.wheel.name == "deepspeed-1.2.3-py3-none-any.whl"
+    stage.publish("1.3.0")
+    stage.publish("2.0.0")
+    stage.build(version=">=1.2, <2")
+    assert (stage.summary["version"], stage.summary["ops"]) == ("1.3.0", [])
+
+
+def test_a_git_build_follows_its_ref_and_shows_the_commit(stage):
+    old = stage.commit()
+    new = stage.commit({"version.txt": "1.2.4"})
+    assert "has no branch, tag or commit 'absent'" in stage.failure(version="absent")
+    stage.build(version="master")
+    assert stage.summary["version"] == f"1.2.4+g{new}"
+    stage.build(version=f"git+{stage.repository.as_uri()}@{old}")
+    assert stage.summary["version"] == f"1.2.3+g{old}"
+
+
+def test_install_flags_go_to_the_install_script_of_the_release_tag(stage):
+    tagged = stage.commit()
+    stage.git("tag", "v1.2.3")
+    stage.commit({"version.txt": "1.2.4"})
+    env = {"DS_BUILD_TWIN": "1", "INSTALL_LOG": str(stage.root / "flags")}
+    assert "running as root is refused" in stage.failure(DEEPSPEED_INSTALL_FLAGS="--verbose", **env)
+    log = stage.build(DEEPSPEED_INSTALL_FLAGS="--allow_sudo --hostfile '/a b'", **env)
+    assert (stage.root / "flags").read_text() == "--local_only --allow_sudo --hostfile /a b\n"
+    assert "compiled csrc/shared.cpp" in log
+    assert stage.summary["version"] == f"1.2.3+g{tagged}"
+    assert CDLL(stage.library("twin")).variant() == 2
