@@ -1,0 +1,94 @@
+# Images without an accelerator, and what every family needs to know of distributions, processors and packages.
+version: 1
+
+sources:
+  installed: installed and run with Python 3.11 on Debian 12
+
+families:
+  cpu:
+    base: docker.io/library/python:{python}-slim-{codename}
+    bare_base: docker.io/library/{distribution}:{release}
+    defaults: {python: 3.11, torch: 2.13.0, os: debian12}
+    index: https://download.pytorch.org/whl/{variant}
+    protected: [torch, torchvision, torchaudio, triton]
+    source: replicate/cog pkg/config/torch_compatibility.json
+
+frameworks:
+  source: installed
+  torch: {package: torch}
+  paddle: {package: paddlepaddle, os_packages: [libgomp1]}
+  mindspore: {package: mindspore, os_packages: [libgomp1]}
+  tensorflow: {package: tensorflow, source: ascend-docker}
+
+# python: versions for which a CPU wheel was seen, on x86-64.
+paddle:
+  3.3.1: {python: [3.11], source: installed}
+
+# The Python and GCC that a distribution installs by default.
+os:
+  source: the distributions' package lists
+  debian11: {codename: bullseye, python: 3.9, gcc: 10}
+  debian12: {codename: bookworm, python: 3.11, gcc: 12}
+  debian13: {codename: trixie, python: 3.13, gcc: 14}
+  ubuntu18.04: {codename: bionic, python: 3.6, gcc: 7}
+  ubuntu20.04: {codename: focal, python: 3.8, gcc: 9}
+  ubuntu22.04: {codename: jammy, python: 3.10, gcc: 11}
+  ubuntu24.04: {codename: noble, python: 3.12, gcc: 13}
+  ubuntu26.04: {codename: resolute, python: 3.14, gcc: 15, evidence: unverified}
+  openeuler22.03: {python: 3.9, gcc: 10}
+  openeuler24.03: {python: 3.11, gcc: 12}
+  centos7.6: {note: Vendors' images bring a newer GCC of their own.}
+  kylinv10: {evidence: unverified, note: It uses yum or dnf.}
+
+# Values of -march. gcc: the first release that knows the name. level: the x86-64 level that it includes.
+# The levels' own names need no new GCC, since the op builder spells them out for an old one.
+cpu_targets:
+  source: GCC's manual, x86 and AArch64 options
+  x86-64: {platform: linux/amd64, level: 1}
+  x86-64-v2: {platform: linux/amd64, level: 2}
+  x86-64-v3: {platform: linux/amd64, level: 3}
+  x86-64-v4: {platform: linux/amd64, level: 4}
+  nehalem: {platform: linux/amd64, level: 2}
+  sandybridge: {platform: linux/amd64, level: 2}
+  haswell: {platform: linux/amd64, level: 3}
+  broadwell: {platform: linux/amd64, level: 3}
+  skylake: {platform: linux/amd64, level: 3, gcc: 6}
+  skylake-avx512: {platform: linux/amd64, level: 4, gcc: 6}
+  cascadelake: {platform: linux/amd64, level: 4, gcc: 9}
+  icelake-server: {platform: linux/amd64, level: 4, gcc: 8}
+  sapphirerapids: {platform: linux/amd64, level: 4, gcc: 11}
+  znver1: {platform: linux/amd64, level: 3, gcc: 6}
+  znver2: {platform: linux/amd64, level: 3, gcc: 9}
+  znver3: {platform: linux/amd64, level: 3, gcc: 11}
+  znver4: {platform: linux/amd64, level: 4, gcc: 13}
+  znver5: {platform: linux/amd64, level: 4, gcc: 14}
+  armv8-a: {platform: linux/arm64}
+  armv8.1-a: {platform: linux/arm64, gcc: 6}
+  armv8.2-a: {platform: linux/arm64, gcc: 7}
+  armv8.4-a: {platform: linux/arm64, gcc: 8}
+  armv9-a: {platform: linux/arm64, gcc: 12}
+
+# compiles: its setup imports torch, so it belongs in `extensions`. provides: it installs that framework's files.
+packages:
+  source: the packages' setup scripts
+  apex: {compiles: true}
+  causal-conv1d: {compiles: true}
+  detectron2: {compiles: true}
+  flash-attn: {compiles: true}
+  grouped-gemm: {compiles: true}
+  mamba-ssm: {compiles: true}
+  pytorch3d: {compiles: true}
+  torch-cluster: {compiles: true}
+  torch-scatter: {compiles: true}
+  torch-sparse: {compiles: true}
+  transformer-engine-torch: {compiles: true}
+  paddlepaddle: {provides: paddle}
+  paddlepaddle-dcu: {provides: paddle}
+  paddlepaddle-gpu: {provides: paddle}
+  paddlepaddle-rocm: {provides: paddle}
+  tensorflow-cpu: {provides: tensorflow}
+  tensorflow-gpu: {provides: tensorflow}
+
+limits:
+  gcc-has-cxx20: {range: ">=10", source: "https://gcc.gnu.org/projects/cxx-status.html"}
+  python-of-launcher: {range: ">=3.8", source: imagegen-launch}

@@ -1,0 +1,243 @@
+# DeepSpeed's releases and ops. Read from its sources; whether an op compiles is shown only by a build.
+version: 1
+
+sources:
+  ds-source: setup.py and op_builder/ in DeepSpeed's releases
+
+# By series. The ops of each accelerator were listed in the `examined` releases; other bounds come from all tags.
+deepspeed:
+  source: the published releases of deepspeed
+  0.9: {releases: [0.9.0, 0.9.1, 0.9.2, 0.9.3, 0.9.4, 0.9.5]}
+  0.10: {releases: [0.10.0, 0.10.1, 0.10.2, 0.10.3]}
+  0.11: {releases: [0.11.0, 0.11.1, 0.11.2]}
+  0.12: {releases: [0.12.0, 0.12.1, 0.12.2, 0.12.3, 0.12.4, 0.12.5, 0.12.6]}
+  0.13: {releases: [0.13.0, 0.13.1, 0.13.2, 0.13.3, 0.13.4, 0.13.5]}
+  0.14: {releases: [0.14.0, 0.14.1, 0.14.2, 0.14.3, 0.14.4, 0.14.5], examined: [0.14.4]}
+  0.15: {releases: [0.15.0, 0.15.1, 0.15.2, 0.15.3, 0.15.4]}
+  0.16: {releases: [0.16.0, 0.16.1, 0.16.2, 0.16.3, 0.16.4, 0.16.5, 0.16.6, 0.16.7, 0.16.8, 0.16.9], examined: [0.16.9]}
+  0.17: {releases: [0.17.0, 0.17.1, 0.17.2, 0.17.3, 0.17.4, 0.17.5, 0.17.6]}
+  0.18: {releases: [0.18.0, 0.18.1, 0.18.2, 0.18.3, 0.18.4, 0.18.5, 0.18.6, 0.18.7, 0.18.8, 0.18.9]}
+  0.19: {releases: [0.19.0, 0.19.1, 0.19.2, 0.19.3, 0.19.4, 0.19.5, 0.19.6, 0.19.7, 0.19.8, 0.19.9]}
+  0.20: {releases: [0.20.2, 0.20.3], examined: [0.20.3]}
+
+# offered: for each accelerator, the first examined release that offers the op. ROCm has CUDA's ops, less `no_rocm`.
+# since, last: the releases that have the op at all. host: it is compiled for the CPU. min_sm: older GPUs are dropped.
+ops:
+  source: ds-source
+  async_io:
+    variable: DS_BUILD_AIO
+    builder: AsyncIOBuilder
+    offered: {cuda: 0.14.4, cpu: 0.16.9, npu: 0.14.4}
+    host: true
+    os_packages: [libaio-dev]
+    names: [aio]
+  cpu_adagrad:
+    variable: DS_BUILD_CPU_ADAGRAD
+    builder: CPUAdagradBuilder
+    offered: {cuda: 0.14.4, cpu: 0.20.3, npu: 0.14.4}
+    host: true
+  cpu_adam:
+    variable: DS_BUILD_CPU_ADAM
+    builder: CPUAdamBuilder
+    offered: {cuda: 0.14.4, cpu: 0.14.4, npu: 0.14.4}
+    host: true
+  cpu_lion:
+    variable: DS_BUILD_CPU_LION
+    builder: CPULionBuilder
+    offered: {cuda: 0.14.4, cpu: 0.20.3, npu: 0.14.4}
+    since: 0.11.0
+    host: true
+  custom_collective:
+    variable: DS_BUILD_CUSTOM_COLLECTIVE
+    builder: CustomCollectiveBuilder
+    offered: {cuda: 0.20.3}
+    since: 0.20.2
+  cutlass_ops:
+    variable: DS_BUILD_CUTLASS_OPS
+    builder: InferenceCutlassBuilder
+    offered: {cuda: 0.14.4}
+    since: 0.12.0
+    no_rocm: true
+    min_sm: 8.0
+    pip: [deepspeed-kernels]
+  dc:
+    variable: DS_BUILD_DEEP_COMPILE
+    builder: DeepCompileBuilder
+    offered: {cuda: 0.16.9}
+    since: 0.16.6
+    names: [DeepCompile]
+    note: It needs nccl.h.
+  deepspeed_ccl_comm:
+    variable: DS_BUILD_CCL_COMM
+    builder: CCLCommBuilder
+    offered: {cpu: 0.14.4}
+    host: true
+    needs_env: CCL_ROOT
+    note: "It needs oneCCL, and calls itself compatible without it."
+  deepspeed_shm_comm:
+    variable: DS_BUILD_SHM_COMM
+    builder: ShareMemCommBuilder
+    offered: {cpu: 0.14.4}
+    host: true
+  evoformer_attn:
+    variable: DS_BUILD_EVOFORMER_ATTN
+    builder: EvoformerAttnBuilder
+    offered: {cuda: 0.14.4}
+    since: 0.11.0
+    no_rocm: true
+    min_sm: 7.0
+    pip: [nvidia-cutlass]
+    asks_for_gpu: "<=0.18.7"
+    note: "It needs CUTLASS 3.1.0 or newer, through CUTLASS_PATH before 0.20.3."
+  fp_quantizer:
+    variable: DS_BUILD_FP_QUANTIZER
+    builder: FPQuantizerBuilder
+    offered: {cuda: 0.14.4}
+    since: 0.14.1
+    min_sm: 8.0
+    triton: {">=0.14.5,<=0.15.0": 2.3, ">=0.15.1,<=0.16.7": 2.3 3.0, ">=0.16.8,<=0.19.6": 2.3 3.0 3.1 3.2}
+  fused_adam:
+    variable: DS_BUILD_FUSED_ADAM
+    builder: FusedAdamBuilder
+    offered: {cuda: 0.14.4, cpu: 0.14.4, npu: 0.14.4}
+    python_only: [npu]
+  fused_glu:
+    variable: DS_BUILD_FUSED_GLU
+    builder: FusedGLUBuilder
+    offered: {cuda: 0.20.3}
+    since: 0.20.2
+    no_rocm: true
+    min_sm: 8.0
+  fused_lamb:
+    variable: DS_BUILD_FUSED_LAMB
+    builder: FusedLambBuilder
+    offered: {cuda: 0.14.4, npu: 0.20.3}
+    python_only: [npu]
+  fused_lion:
+    variable: DS_BUILD_FUSED_LION
+    builder: FusedLionBuilder
+    offered: {cuda: 0.14.4, npu: 0.20.3}
+    since: 0.11.0
+    python_only: [npu]
+  gds:
+    variable: DS_BUILD_GDS
+    builder: GDSBuilder
+    offered: {cuda: 0.16.9}
+    since: 0.15.0
+    no_rocm: true
+    os_packages: [libaio-dev]
+    note: It needs libcufile in CUDA_HOME.
+  inference_core_ops:
+    variable: DS_BUILD_INFERENCE_CORE_OPS
+    builder: InferenceCoreBuilder
+    offered: {cuda: 0.14.4}
+    since: 0.12.0
+    no_rocm: true
+    min_sm: 6.0
+  pin_memory:
+    variable: DS_BUILD_PIN_MEMORY
+    builder: PinMemoryBuilder
+    offered: {cuda: 0.20.3, cpu: 0.20.3, npu: 0.20.3}
+    since: 0.19.5
+    host: true
+  quantizer:
+    variable: DS_BUILD_QUANTIZER
+    builder: QuantizerBuilder
+    offered: {cuda: 0.14.4, npu: 0.20.3}
+    python_only: [npu]
+  ragged_device_ops:
+    variable: DS_BUILD_RAGGED_DEVICE_OPS
+    builder: RaggedOpsBuilder
+    offered: {cuda: 0.14.4}
+    since: 0.12.0
+    no_rocm: true
+    min_sm: 8.0
+    pip: [deepspeed-kernels]
+  ragged_ops:
+    variable: DS_BUILD_RAGGED_OPS
+    builder: RaggedUtilsBuilder
+    offered: {cuda: 0.14.4}
+    since: 0.12.0
+    min_sm: 6.0
+  random_ltd:
+    variable: DS_BUILD_RANDOM_LTD
+    builder: RandomLTDBuilder
+    offered: {cuda: 0.14.4}
+  reflow_cpu_adam:
+    variable: DS_BUILD_REFLOW_CPU_ADAM
+    builder: ReflowCPUAdamBuilder
+    offered: {cuda: 0.20.3, cpu: 0.20.3}
+    since: 0.20.2
+    host: true
+    cpu_level: 3
+    x86_only: true
+  reflow_cpu_lion:
+    variable: DS_BUILD_REFLOW_CPU_LION
+    builder: ReflowCPULionBuilder
+    offered: {cuda: 0.20.3, cpu: 0.20.3}
+    since: 0.20.2
+    host: true
+    cpu_level: 3
+    x86_only: true
+  sparse_attn:
+    variable: DS_BUILD_SPARSE_ATTN
+    builder: SparseAttnBuilder
+    offered: {cuda: 0.14.4}
+    last: 0.19.6
+    no_rocm: true
+    names: [SparseAttention]
+    torch: ">=1.5,<2.0"
+    note: It also needs triton 1.0.0.
+  spatial_inference:
+    variable: DS_BUILD_SPATIAL_INFERENCE
+    builder: SpatialInferenceBuilder
+    offered: {cuda: 0.14.4}
+  stochastic_transformer:
+    variable: DS_BUILD_STOCHASTIC_TRANSFORMER
+    builder: StochasticTransformerBuilder
+    offered: {cuda: 0.14.4}
+  transformer:
+    variable: DS_BUILD_TRANSFORMER
+    builder: TransformerBuilder
+    offered: {cuda: 0.14.4}
+  transformer_inference:
+    variable: DS_BUILD_TRANSFORMER_INFERENCE
+    builder: InferenceBuilder
+    offered: {cuda: 0.14.4, npu: 0.14.4}
+    min_sm: 6.0
+    python_only: [npu]
+  utils:
+    variable: DS_BUILD_UTILS
+    builder: UtilsBuilder
+    offered: {cuda: 0.20.3}
+    since: 0.17.1
+    host: true
+    also: "<=0.9.4"
+
+# How far nvcc's minor version may differ from that of torch's CUDA: both must lie in one of these ranges.
+deepspeed_cuda:
+  source: ds-source
+  ">=0.9.3,<=0.12.0": {alike: [">=11,<12", ">=12,<=12.1"]}
+  ">=0.12.1,<=0.14.2": {alike: [">=11,<12", ">=12,<=12.3"]}
+  ">=0.14.3,<=0.15.2": {alike: [">=11,<12", ">=12,<=12.5"]}
+  ">=0.15.3,<=0.16.3": {alike: [">=11,<12", ">=12,<=12.6"]}
+  ">=0.16.4,<=0.17.1": {alike: [">=11,<12", ">=12,<=12.8"]}
+  ">=0.17.2,<=0.19.9": {alike: [">=11,<12", ">=12,<=12.9"]}
+  ">=0.20.2": {alike: [">=11,<12", ">=12,<13", ">=13,<14"]}
+
+# range: DeepSpeed's releases, unless the name says otherwise.
+limits:
+  source: ds-source
+  deepspeed-repository: {value: "https://github.com/deepspeedai/DeepSpeed.git"}
+  deepspeed-needs-torch: {range: ">=0.20.3", value: ">=2.0"}
+  deepspeed-needs-pydantic: {range: ">=0.15.0", value: ">=2"}
+  deepspeed-misreads-archs: {range: <=0.16.3, value: ">=10", note: It reads one digit of an architecture's major.}
+  deepspeed-drops-bf16: {range: <=0.19.9, value: <8.0, note: One such target turns an op's bf16 kernels off.}
+  cuda-drops-bf16: {range: <12.2, note: With these toolkits later releases do the same.}
+  deepspeed-forces-cxx17:
+    range: <0.19.5
+    value: ">=2.12"
+    source: https://github.com/deepspeedai/DeepSpeed/pull/8238
+    note: These releases of torch need C++20.
+  deepspeed-hip-cxx17: {range: <=0.19.9, note: The flags for hipcc stay at C++17.}
+  deepspeed-lacks-no-ssh: {range: <0.14.5, source: deepspeedai/DeepSpeed deepspeed/launcher/runner.py}

@@ -1,0 +1,295 @@
+"""The kinds of row in a facts file. A field's annotation names its format; one without a default is required."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+Text = Ver = Number = Range = Platform = Url = str
+Words = Vers = Numbers = Ranges = Span = tuple[str, ...]
+Pairs = NumberPairs = VersionPairs = Mapping[str, str]
+Flag = bool
+
+_EMPTY: Mapping[str, str] = MappingProxyType({})
+
+
+class Fact:
+    """One row. These are plain classes because twenty dataclasses would double the time to load the catalog."""
+
+    key: str
+    source: Text = ""
+    evidence: Text = "primary"  # primary, secondary (third parties only) or unverified
+    unverified: Words = ()  # the fields, or names, that no source confirms
+    note: Text = ""
+
+    def __init__(self, **fields: Any) -> None:
+        self.__dict__.update(fields)
+
+    def sure(self, *fields: str) -> bool:
+        """Whether a verdict may rest on these fields."""
+        return self.evidence != "unverified" and all(getattr(self, f) and f not in self.unverified for f in fields)
+
+
+class FamilyFacts(Fact):
+    base: Text
+    bare_base: Text = ""  # one that holds no framework
+    defaults: Pairs = _EMPTY
+    os: Words = ()
+    platforms: Words = ()  # none: all
+    index: Url = ""
+    entrypoint: Text = ""
+    protected: Words = ()
+    pip: Words = ()
+    scripts: Words = ()
+    env: Pairs = _EMPTY
+    build_env: Pairs = _EMPTY
+    groups: NumberPairs = _EMPTY
+    collective_tests: Url = ""
+
+
+class DeviceFacts(Fact):
+    driver: Text = ""
+    paths: Words = ()
+    numbered: Text = ""
+    mounts: Words = ()
+    groups: NumberPairs = _EMPTY
+    cap_add: Words = ()
+    security_opt: Words = ()
+    env: Pairs = _EMPTY
+    visible: Text = ""
+    kubernetes_resource: Text = ""
+    cdi_kind: Text = ""
+    apptainer_flag: Text = ""
+
+
+class Base(Fact):
+    """What an image holds: one of NGC's, or one that `catalog learn` has read."""
+
+    os: Text = ""
+    python: Ver = ""
+    gcc: Ver = ""
+    cuda: Ver = ""
+    rocm: Ver = ""
+    dtk: Ver = ""
+    cann: Ver = ""
+    nccl: Ver = ""
+    torch: Ver = ""
+    torch_cuda: Ver = ""  # the CUDA that torch was built with
+    torch_npu: Ver = ""
+    torchvision: Ver = ""
+    torchaudio: Ver = ""
+    triton: Ver = ""
+    paddle: Ver = ""
+    mindspore: Ver = ""
+    tensorflow: Ver = ""
+    deepspeed: Ver = ""
+    archs: Words = ()
+    ptx: Ver = ""
+
+
+class Framework(Fact):
+    package: Text
+    os_packages: Words = ()
+
+
+class Distribution(Fact):
+    codename: Text = ""
+    python: Ver = ""
+    gcc: Ver = ""
+
+
+class CpuTarget(Fact):
+    platform: Platform
+    level: Number = "0"
+    gcc: Ver = ""
+
+
+class Package(Fact):
+    compiles: Flag = False
+    provides: Text = ""
+
+
+class Variable(Fact):
+    instead: Text = ""
+    values: Words = ()
+    between: Numbers = ()
+
+
+class Limit(Fact):
+    range: Range = ""
+    value: Text = ""
+
+
+class Gpu(Fact):
+    names: Words = ()
+    first: Ver = ""
+    last: Ver = ""
+    wavefront: Number = ""
+
+
+class Cuda(Fact):
+    driver_floor: Ver = ""
+    driver: Ver = ""
+    sm_min: Ver = ""
+    sm_max: Ver = ""
+    gcc_max: Ver = ""
+
+
+class CudaImage(Fact):
+    os: Words
+    cudnn: Text = "cudnn"
+
+
+class TorchSeries(Fact):
+    python: Span = ()
+    python_preview: Ver = ""
+    cuda: Vers = ()
+    cuda_removed: Vers = ()
+    rocm: Vers = ()
+    cxx: Number = ""
+    triton: Ver = ""
+    partial: Flag = False
+
+
+class Torch(Fact):
+    torchvision: Ver = ""
+    torchaudio: Ver = ""
+    also_cuda: Vers = ()
+
+
+class TorchArchs(Fact):
+    series: Vers
+    cuda: Vers
+    archs: Vers
+    platform: Platform = "linux/amd64"
+    ptx: Ver = ""
+
+
+class Rocm(Fact):
+    os: Words = ()
+    archs: Words = ()
+    torch: Vers = ()
+
+
+class Dtk(Fact):
+    torch: Ver = ""
+    deepspeed: Ver = ""
+    python: Ver = ""
+    archs: Words = ()
+
+
+class DcuImage(Fact):
+    dtk: Ver
+    os: Text
+    torch: Ver = ""
+    paddle: Text = ""
+    python: Ver = ""
+    gcc: Ver = ""
+    package: Text = ""
+    index: Url = ""
+
+
+class Chip(Fact):
+    names: Words = ()
+    devices: Number = "8"
+    kubernetes_resource: Text = ""
+
+
+class Cann(Fact):
+    driver: Ver = ""
+    home: Text = ""
+    images: VersionPairs = _EMPTY
+    partial: Flag = False
+
+
+class TorchNpu(Fact):
+    cann: Ver = ""
+    python: Span = ()
+
+
+class Release(Fact):
+    cann: Ver = ""
+    python: Vers = ()
+
+
+class TensorFlow(Fact):
+    adapter: Text
+    python: Span
+    pins: Words = ()
+    no_wheel: Words = ()
+
+
+class Download(Fact):
+    url: Url
+
+
+class DeepSpeedSeries(Fact):
+    releases: Vers
+    examined: Vers = ()
+
+
+class CudaMatch(Fact):
+    alike: Ranges
+
+
+class Op(Fact):
+    variable: Text
+    offered: VersionPairs
+    builder: Text = ""
+    names: Words = ()
+    since: Ver = ""
+    last: Ver = ""
+    also: Range = ""  # releases before `since` that had it too
+    host: Flag = False
+    no_rocm: Flag = False
+    x86_only: Flag = False
+    python_only: Words = ()
+    min_sm: Ver = ""
+    cpu_level: Number = ""
+    torch: Range = ""
+    triton: VersionPairs = _EMPTY
+    asks_for_gpu: Range = ""
+    needs_env: Text = ""
+    pip: Words = ()
+    os_packages: Words = ()
+
+
+# Each table's kind of row, and the format of its keys.
+TABLES: Mapping[str, tuple[type[Fact], str]] = {
+    "bases": (Base, "Image"),
+    "families": (FamilyFacts, "Text"),
+    "devices": (DeviceFacts, "Text"),
+    "frameworks": (Framework, "Text"),
+    "os": (Distribution, "Name"),
+    "cpu_targets": (CpuTarget, "Name"),
+    "packages": (Package, "Name"),
+    "variables": (Variable, "Text"),
+    "limits": (Limit, "Text"),
+    "torch_series": (TorchSeries, "Series"),
+    "torch": (Torch, "Ver"),
+    "torch_archs": (TorchArchs, "Text"),
+    "torch_rocm_archs": (Rocm, "Ver"),
+    "paddle": (Release, "Ver"),
+    "cuda": (Cuda, "Series"),
+    "cuda_images": (CudaImage, "Ver"),
+    "nvidia_gpus": (Gpu, "Ver"),
+    "ngc": (Base, "Series"),
+    "rocm": (Rocm, "Series"),
+    "rocm_images": (Base, "RocmTag"),
+    "rocm_dev_images": (Base, "Ver"),
+    "amd_gpus": (Gpu, "Name"),
+    "dtk": (Dtk, "Ver"),
+    "dcu_images": (DcuImage, "Image"),
+    "hygon_gpus": (Gpu, "Name"),
+    "chips": (Chip, "Name"),
+    "cann": (Cann, "Ver"),
+    "torch_npu": (TorchNpu, "Ver"),
+    "mindspore": (Release, "Ver"),
+    "tensorflow": (TensorFlow, "Ver"),
+    "tensorflow_adapters": (Download, "Ver"),
+    "deepspeed": (DeepSpeedSeries, "Series"),
+    "deepspeed_cuda": (CudaMatch, "Range"),
+    "ops": (Op, "Name"),
+}
+ROCM_TAG = r"rocm(?P<rocm>[\d.]+)_(?P<os>[a-z]+[\d.]+)_py(?P<python>[\d.]+)_pytorch_(?:release_)?(?P<torch>[\d.]+)"

@@ -1,0 +1,111 @@
+"""Reads the built-in facts, and lays a project's files over them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from imagegen.catalog.facts import ROCM_TAG, TABLES, Fact
+from imagegen.catalog.tables import Catalog
+from imagegen.errors import InputError, Problem
+from imagegen.textfile import read_text, shown
+from imagegen.yamlfile import parse_yaml
+
+DATA = Path(__file__).parent / "data"
+FORMAT = "1"
+FILE_NAME = "imagegen-facts.yaml"
+SHARED = ("source", "evidence", "unverified")  # written once for a table, they hold for each of its rows
+
+_LISTS = ("Words", "Vers", "Numbers", "Ranges", "Span")
+Tables = dict[str, dict[str, Fact]]
+
+
+@cache
+def formats(kind: type[Fact]) -> dict[str, str]:
+    """The format of each field of a row."""
+    return {name: form for name, form in {**kind.__annotations__, **Fact.__annotations__}.items() if name != "key"}
+
+
+def load_catalog(facts: Sequence[Path] = ()) -> Catalog:
+    """The built-in facts with these files over them, the later winning. Raises InputError for a broken file."""
+    return _with_files(tuple((shown(path), read_text(path)) for path in facts)) if facts else _built_in()[0]
+
+
+@cache
+def _built_in() -> tuple[Catalog, dict[str, str]]:
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    files = [yaml.load(path.read_bytes(), loader) for path in sorted(DATA.glob("*.yaml"))]
+    sources = {name: text for data in files for name, text in data.get("sources", {}).items()}
+    tables: Tables = {name: {} for name in TABLES}
+    for data in files:
+        _merge(tables, data, sources, "")
+    return Catalog(tables), sources
+
+
+@lru_cache(maxsize=16)
+def _with_files(files: tuple[tuple[str, str], ...]) -> Catalog:
+    from imagegen.catalog.validate import problems_in
+
+    built_in, sources = _built_in()
+    tables = {name: dict(rows) for name, rows in built_in.tables.items()}
+    problems: list[Problem] = []
+    for name, text in files:
+        try:
+            document = parse_yaml(text, name)
+        except InputError as error:
+            problems += error.problems
+            continue
+        if found := [*document.problems, *problems_in(document, tables)]:
+            problems += found
+        elif document.data:
+            _merge(tables, document.data, {**sources, **(document.data.get("sources") or {})}, name)
+    if problems:
+        raise InputError(*problems)
+    return Catalog(tables)
+
+
+def _merge(tables: Tables, data: Mapping[str, Any], sources: Mapping[str, str], file: str) -> None:
+    for name, (kind, key_format) in TABLES.items():
+        rows = data.get(name) or {}
+        shared = {field: rows[field] for field in SHARED if field in rows}
+        for key, written in rows.items():
+            if key in SHARED:
+                continue
+            fields = _typed({**shared, **(written or {})}, formats(kind), sources)
+            if key_format == "RocmTag" and (spelt := re.fullmatch(ROCM_TAG, key)):
+                fields = {**spelt.groupdict(), **fields}
+            if old := tables[name].get(key):
+                fields = _corrected(old, fields, file)
+            tables[name][str(key)] = kind(**{"source": file, **fields, "key": str(key)})
+
+
+def _typed(written: Mapping[str, Any], forms: Mapping[str, str], sources: Mapping[str, str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for field, value in written.items():
+        if field == "source":
+            fields[field] = "; ".join(
+                sources.get(item, item) for item in ([value] if isinstance(value, str) else value)
+            )
+        elif forms[field] in _LISTS:
+            fields[field] = (str(value),) if isinstance(value, str) else tuple(map(str, value))
+        elif isinstance(value, dict):
+            fields[field] = {str(key): str(item) for key, item in value.items()}
+        else:
+            fields[field] = value.lower() == "true" if forms[field] == "Flag" else str(value)
+    return fields
+
+
+def _corrected(old: Fact, new: dict[str, Any], file: str) -> dict[str, Any]:
+    """A known row with some fields replaced. What the project states is no longer in doubt; the rest stays as it was."""
+    kept = vars(old)
+    doubted = [f for f in kept if f not in Fact.__annotations__] if old.evidence == "unverified" else old.unverified
+    stated = {*new, *new.get("names", ())}
+    merged = {field: {**kept.get(field, {}), **value} for field, value in new.items() if isinstance(value, dict)}
+    confirmed = {"evidence": "secondary", "note": ""} if old.evidence == "unverified" else {}
+    unverified = tuple(field for field in doubted if field not in stated)
+    return {**kept, **confirmed, "unverified": unverified, "source": f"{file}; {old.source}", **new, **merged}

@@ -1,0 +1,92 @@
+"""Turns settings into a request, and refuses those that mean nothing."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from imagegen.catalog import Catalog
+from imagegen.errors import SettingError, did_you_mean
+from imagegen.families import names
+from imagegen.families.family import COMPANIONS, FRAMEWORKS, Request
+from imagegen.families.table import FAMILIES
+
+if TYPE_CHECKING:
+    from imagegen.matrix.settings import Settings
+
+_written = operator.attrgetter(*Request._fields[:-1])
+_TAKEN_BY = {
+    setting: [name for name, family in FAMILIES.items() if setting in (family.toolkit, *family.settings)]
+    for family in FAMILIES.values()
+    for setting in (family.toolkit, *family.settings)
+    if setting
+}
+Messages = Iterator[tuple[str, str]]
+
+
+def read(settings: Settings, catalog: Catalog) -> tuple[Request, tuple[str, ...]]:
+    """The request and the ops, with every name in its normal form. Raises SettingError."""
+    return _read(Request(*_written(settings)), settings.ops, catalog)
+
+
+@lru_cache(maxsize=4096)
+def _read(request: Request, ops: tuple[str, ...], catalog: Catalog) -> tuple[Request, tuple[str, ...]]:
+    if messages := [*_request_faults(request, catalog), *_op_faults(ops, catalog)]:
+        raise SettingError(messages)
+    request = request.but(
+        chip=request.chip and names.chip_of(request.chip, catalog), os=request.os and names.os_of(request.os, catalog)
+    )
+    return request, tuple(dict.fromkeys(names.op_names(catalog).get(names.plain(op), op) for op in ops if op != "jit"))
+
+
+def _request_faults(request: Request, catalog: Catalog) -> Messages:
+    if not request.family:
+        yield "family", f"is missing. Choose from {', '.join(FAMILIES)}."
+        return
+    if request.family not in FAMILIES:
+        of_vendor = [name for name, family in FAMILIES.items() if request.family in (family.vendor, family.toolkit)]
+        hint = f" Did you mean {' or '.join(of_vendor)}?" if of_vendor else did_you_mean(request.family, FAMILIES)
+        yield "family", f"{request.family!r} is not a family.{hint}"
+        return
+    foreign = [name for name, takers in _TAKEN_BY.items() if getattr(request, name) and request.family not in takers]
+    for name in foreign:
+        hint = " Name the hardware with `chip`." if name == "gpus" and request.family in _TAKEN_BY["chip"] else ""
+        yield name, f"is a setting of the family {' or '.join(_TAKEN_BY[name])}, not of {request.family}.{hint}"
+    frameworks = [name for name in FRAMEWORKS if getattr(request, name) and name not in foreign]
+    for name in frameworks[1:]:
+        yield name, f"an image has one framework, and {frameworks[0]} is set too. Put the other in `pip`."
+    if frameworks and "torch" not in frameworks:
+        for name in (*COMPANIONS, "torch_npu"):
+            if getattr(request, name) and name not in foreign:
+                yield name, f"goes with torch, but this image's framework is {frameworks[0]}."
+    if request.chip and "chip" not in foreign and not names.chip_of(request.chip, catalog):
+        yield "chip", f"{request.chip!r} is not a known chip.{did_you_mean(request.chip, catalog.chips)}"
+    if "gpus" not in foreign:
+        yield from _gpu_faults(request, catalog)
+
+
+def _gpu_faults(request: Request, catalog: Catalog) -> Messages:
+    vendor = FAMILIES[request.family].vendor
+    for gpu in request.gpus:
+        if gpu.lower() == "all":
+            if len(request.gpus) > 1:
+                yield "gpus", "`all` cannot be listed with other targets."
+        elif not names.arch_of(gpu, vendor, catalog):
+            makers = [other for other in names.GPU_VENDORS if names.arch_of(gpu, other, catalog)]
+            if takers := [name for name, family in FAMILIES.items() if family.vendor in makers]:
+                yield "gpus", f"{gpu!r} is a GPU of the family {' or '.join(takers)}, not of {request.family}."
+            else:
+                hint = did_you_mean(gpu, names.gpu_names(vendor, catalog))
+                example = list(catalog.gpus(vendor))[-1]
+                yield "gpus", f"{gpu!r} is not a known GPU.{hint} An architecture such as {example} will do too."
+
+
+def _op_faults(ops: tuple[str, ...], catalog: Catalog) -> Messages:
+    for op in ops:
+        if op in ("jit", "all"):
+            if len(ops) > 1:
+                yield "ops", f"`{op}` cannot be listed with other ops."
+        elif names.plain(op) not in names.op_names(catalog):
+            yield "ops", f"{op!r} is not one of DeepSpeed's ops.{did_you_mean(op, [*catalog.ops, 'all', 'jit'])}"

@@ -1,0 +1,170 @@
+"""Rules for every family: the base image, Python, the platform and torch's own wheels."""
+
+from __future__ import annotations
+
+from imagegen.catalog.tables import spans
+from imagegen.catalog.versions import means, numbers, order, pick, public, series
+from imagegen.families import FAMILIES
+from imagegen.families.family import AMD64, COMPANIONS
+from imagegen.rules.rule import LEARN, NO_MATCH, NO_TAG, STATE, Flaws, Foundation, error, listing, unknown, warning
+
+
+def toolkit_keys(on: Foundation) -> tuple[str, ...]:
+    toolkit = FAMILIES[on.request.family].toolkit
+    return (toolkit,) if toolkit else ()
+
+
+def stock_torch(on: Foundation) -> str | None:
+    """The release, where torch comes from PyTorch's own wheels."""
+    return None if on.plan.brought else on.versions.get("torch")
+
+
+def base_unknown(on: Foundation) -> Flaws:
+    """The catalog does not list the base image, or has no confirmed facts on it."""
+    plan, keys = on.plan, (*toolkit_keys(on), "torch", "os", "python")
+    # With another base the family's tag matters only as the source of facts on a framework that it brings.
+    if plan.learned or (on.request.base and not plan.brought):
+        return
+    advice = LEARN.format(on.request.base or plan.stack.base)
+    if plan.row is None:
+        source = on.catalog.families[on.request.family]
+        yield unknown(keys[0], f"the catalog does not list {plan.stack.base}", NO_TAG, advice, source, vary=keys)
+    elif doubted := [name for name in plan.row.unverified if name in ("python", "torch", *toolkit_keys(on), "cuda")]:
+        cause = f"no source confirms the {listing(doubted)} of {plan.stack.base}"
+        yield unknown(keys[0], cause, "What depends on that is not checked.", advice, plan.row, vary=keys[:1])
+    elif not plan.row.sure():
+        cause = f"no source confirms {plan.stack.base}"
+        yield unknown(keys[0], cause, f"{plan.row.note} {NO_TAG}".strip(), advice, plan.row, vary=keys[:1])
+
+
+def base_version(on: Foundation) -> Flaws:
+    """A setting asks for another version than the one that the base brings."""
+    plan, row = on.plan, on.plan.learned or on.plan.row
+    if row is None:
+        return
+    fixed = [*toolkit_keys(on), "os"] if plan.learned else []
+    fixed += [plan.stack.framework, "python", "os"] if plan.brought else []
+    name = on.request.base or plan.stack.base
+    for key in dict.fromkeys(fixed):
+        asked, has = getattr(on.request, key), getattr(row, key, "")
+        if not asked or not has or asked == has:
+            continue
+        if key == "os" or not (means(asked, has) or means(series(asked), has) if key != "torch" else means(asked, has)):
+            yield error(
+                key,
+                f"{name} has {key} {has}, not {asked}",
+                "That comes with the base, and is not replaced.",
+                f"Remove `{key}` to take the base's.",
+                row,
+                vary=tuple(toolkit for toolkit in toolkit_keys(on) if toolkit != key),
+                changes=({key: None},),
+                sure=row.sure(key),
+            )
+    if plan.learned and plan.brought and not getattr(plan.learned, plan.stack.framework):
+        symptom = "This family takes the framework from its base, so the image would have none."
+        advice = "Use a base that has it, or a family that installs it."
+        yield error("base", f"{name} has no {plan.stack.framework}", symptom, advice, plan.learned)
+
+
+def torch_release(on: Foundation) -> Flaws:
+    """The torch release does not exist, or the catalog does not know its wheels."""
+    torch, catalog = stock_torch(on), on.catalog
+    if on.plan.brought or on.plan.stack.framework != "torch":
+        return
+    if torch is None:
+        cause = (
+            f"the catalog knows no torch wheel for {listing(f'{key} {on.versions[key]}' for key in toolkit_keys(on))}"
+        )
+        symptom = "pip takes the newest that the index has, if it has one."
+        yield unknown(toolkit_keys(on)[0], cause, symptom, "Set `torch`.", vary=toolkit_keys(on))
+        return
+    row = catalog.torch_series.get(series(torch))
+    if row is None or not row.sure("python"):
+        cause = f"the catalog does not know {'all' if row else 'the'} wheels of torch {torch}"
+        yield unknown("torch", cause, "Its Pythons and toolkits are not checked.", STATE, row, vary=("torch",))
+    elif torch not in catalog.torch:
+        # A series gets no more releases once the next one is out.
+        closed = (
+            any(numbers(other) > numbers(row.key) for other in catalog.torch_series) and not order(torch).is_prerelease
+        )
+        releases = [release for release in reversed(catalog.torch_releases) if series(release) == row.key]
+        cause = f"torch {torch} is not a release: that series has {listing(releases)}"
+        yield error("torch", cause, NO_MATCH, STATE, row, vary=("torch",), sure=closed and bool(releases))
+
+
+def python_range(on: Foundation) -> Flaws:
+    """The framework has no wheel for this Python."""
+    python, catalog, framework = on.versions.get("python"), on.catalog, on.plan.stack.framework
+    if not python or on.plan.brought:
+        return
+    spanned = [
+        ("torch", "torch", catalog.torch_series.get(series(on.versions.get("torch", "")))),
+        ("torch_npu", "torch", catalog.torch_npu.get(on.versions.get("torch_npu", ""))),
+        ("tensorflow", "tensorflow", catalog.tensorflow.get(on.versions.get("tensorflow", ""))),
+    ]
+    for name, key, row in spanned:
+        span: tuple[str, ...] = getattr(row, "python", ())
+        if not row or not span or spans(span, python):
+            continue
+        subject, vary = f"{name} {on.versions[name]}", ("python", key)
+        if series(python) == getattr(row, "python_preview", ""):
+            cause = f"{subject} supports Python {python} only as an experiment"
+            yield warning("python", cause, "Parts of it, such as torch.compile, may not work.", "", row, vary=vary)
+            continue
+        symptom = f"It supports Python {' to '.join(dict.fromkeys(span))}, so {NO_MATCH}"
+        cause = f"{subject} has no wheel for Python {python}"
+        yield error("python", cause, symptom, "", row, vary=vary, sure=row.sure("python"))
+        return
+    if framework != "tensorflow" and not catalog.limited("python-of-launcher", python):
+        limit = catalog.limits["python-of-launcher"]
+        cause = f"Python {python} is too old for the image's entrypoint, which needs {limit.range}"
+        yield error("python", cause, "The container would not start.", "", limit, vary=("python",))
+
+
+def framework_wheel(on: Foundation) -> Flaws:
+    """The catalog has not seen a wheel of this PaddlePaddle, MindSpore or TensorFlow release for this Python."""
+    framework, python = on.plan.stack.framework, on.versions.get("python")
+    if framework == "torch" or on.plan.brought or (on.plan.stack.vendor != "cpu" and framework != "mindspore"):
+        return
+    row = on.catalog.tables[framework].get(on.versions[framework])
+    seen: tuple[str, ...] = getattr(row, "python", ())
+    if on.plan.stack.vendor == "cpu" and row is None:
+        cause = f"the catalog does not know {framework} {on.versions[framework]}"
+        yield unknown(framework, cause, "Its Pythons are not checked.", STATE, vary=(framework,))
+    elif row and python and (seen or on.request.python) and not spans(tuple(sorted(seen, key=order)), python):
+        cause = f"the catalog has seen no wheel of {framework} {row.key} for Python {python}"
+        yield unknown("python", cause, f"If there is none, {NO_MATCH}", STATE, row, vary=("python",))
+
+
+def companion_version(on: Foundation) -> Flaws:
+    """`torchvision` or `torchaudio` is not the release that goes with torch."""
+    torch = on.versions.get("torch", "")
+    for name in COMPANIONS:
+        if not (asked := getattr(on.request, name)):
+            continue
+        row = on.catalog.torch.get(torch)
+        if on.plan.brought:
+            has = getattr(on.plan.learned, name, "")
+            if not means(asked, has or None):
+                cause = f"{name} {asked} cannot be installed beside the base's own torch"
+                symptom = "Its wheels are built for one stock torch, and would replace the vendor's or fail to load."
+                advice = f"Remove `{name}` to take the base's, or compile it through `extensions`."
+                yield error(name, cause, symptom, advice, "the wheels' metadata", changes=({name: None},))
+        elif row is None or not row.sure(name):
+            cause = f"the catalog does not know which {name} goes with torch {torch}"
+            yield unknown(name, cause, "With another one pip finds no solution.", STATE, row)
+        elif not pick(public(asked), [getattr(row, name)]):
+            cause = f"{name} {asked} does not go with torch {torch}, whose {name} is {getattr(row, name)}"
+            yield error(name, cause, "pip would find no solution.", "", row, vary=(name, "torch"))
+
+
+def platform(on: Foundation) -> Flaws:
+    """The vendor has no base or wheel for the platform."""
+    others = [name for name in on.request.platform if name != AMD64]
+    if not others or (on.plan.learned and on.plan.brought):
+        return
+    family, fix = on.catalog.families[on.request.family], ({"platform": [AMD64]},)
+    if family.platforms and (missing := [name for name in others if name not in family.platforms]):
+        cause = f"the {family.key} family has no images or wheels for {listing(missing)}"
+        symptom = "The build would find no match for the platform."
+        yield error("platform", cause, symptom, f"Use {AMD64}.", family, changes=fix, sure=not on.request.base)

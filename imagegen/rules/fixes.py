@@ -1,0 +1,100 @@
+"""Finds the nearest versions with which an image passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from imagegen.catalog import Catalog
+from imagegen.catalog.versions import newest_first, order, series
+from imagegen.families import FAMILIES
+from imagegen.families.family import COMPANIONS, FRAMEWORKS, Request
+from imagegen.rules.rule import Additions
+
+Change = Mapping[str, object]
+
+
+class Subject(NamedTuple):
+    """All that the rules on versions depend on."""
+
+    request: Request
+    asked: Additions
+    allow: frozenset[str]
+    catalog: Catalog
+
+    def changed(self, change: Change) -> Subject:
+        request, asked = self.request, self.asked
+        for key, value in change.items():
+            value = tuple(value) if isinstance(value, list) else value
+            if key in Request._fields:
+                request = request.but(**{key: value})
+            elif key == "ops":
+                asked = asked._replace(ops=() if value in (None, ("jit",)) else value)  # type: ignore[arg-type]
+            else:
+                asked = asked._replace(**{key.removeprefix("run."): value})  # type: ignore[arg-type]
+        return Subject(request, asked, self.allow, self.catalog)
+
+
+@cache
+def _values(family: str, key: str, catalog: Catalog) -> list[str]:
+    """The known values of a setting, oldest first."""
+    if key == "os":
+        return list(catalog.os)
+    if key == "python":
+        spans = [row.python for row in (*catalog.torch_series.values(), *catalog.tensorflow.values()) if row.python]
+        minors = [order(python).minor for span in spans for python in span]
+        return [f"{order(spans[0][0]).major}.{minor}" for minor in range(min(minors), max(minors) + 1)]
+    if key == "deepspeed":
+        found = catalog.deepspeed_releases
+    elif key == "torch_npu":
+        found = list(catalog.torch_npu)
+    elif key in COMPANIONS:
+        found = [version for row in catalog.torch.values() if (version := getattr(row, key))]
+    else:
+        found = [combination[key] for combination in FAMILIES[family].combinations(catalog) if key in combination]
+    return newest_first(found)[::-1]
+
+
+@lru_cache(maxsize=8192)
+def nearest(family: str, key: str, current: str | None, catalog: Catalog) -> list[str]:
+    """The other known values: those of the same series first, then by distance, the newer first among equals."""
+    values = _values(family, key, catalog)
+    if not current or not current[0].isdigit():
+        return [value for value in reversed(values) if value != current]
+    here = sum(order(value) < order(current) for value in values)
+    places = {value: index if index >= here else index - 1 for index, value in enumerate(values) if value != current}
+    return sorted(
+        places, key=lambda value: (series(value) != series(current), abs(places[value] - here), -places[value])
+    )
+
+
+def search(
+    subject: Subject, keys: tuple[str, ...], current: Mapping[str, str], passes: Callable[[Subject], bool]
+) -> list[Change]:
+    """For each key, the nearest value that passes. If none does alone, the nearest pair of toolkit and framework."""
+    family, catalog = FAMILIES[subject.request.family], subject.catalog
+    found: list[Change] = []
+    for key in keys:
+        if key in FRAMEWORKS and key != subject.request.framework:
+            continue
+        changes = ({key: value} for value in nearest(subject.request.family, key, current.get(key), catalog))
+        if change := next((change for change in changes if passes(subject.changed(change))), None):
+            found.append(change)
+    if found or not {family.toolkit, subject.request.framework} & {*keys}:
+        return found
+    return next(([change] for change in _pairs(subject, current) if passes(subject.changed(change))), [])
+
+
+def _pairs(subject: Subject, current: Mapping[str, str]) -> Iterator[Change]:
+    request, catalog = subject.request, subject.catalog
+    toolkit, framework = FAMILIES[request.family].toolkit, request.framework
+    if not toolkit or not getattr(request, toolkit) or not getattr(request, framework):
+        return
+    ranks = {key: nearest(request.family, key, current.get(key), catalog) for key in (toolkit, framework)}
+    pairs = [
+        pair
+        for pair in FAMILIES[request.family].combinations(catalog)
+        if all(pair.get(key) in values for key, values in ranks.items())
+    ]
+    yield from sorted(pairs, key=lambda pair: sum(values.index(pair[key]) for key, values in ranks.items()))

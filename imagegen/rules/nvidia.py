@@ -1,0 +1,140 @@
+"""Rules for CUDA: wheel variants, GPU architectures and drivers."""
+
+from __future__ import annotations
+
+from imagegen.catalog.versions import means, numbers, series
+from imagegen.families.family import AMD64
+from imagegen.families.names import targets
+from imagegen.families.nvidia import compiles_for, reaches, runs_on
+from imagegen.rules.base import stock_torch, toolkit_keys
+from imagegen.rules.rule import NO_MATCH, STATE, Flaws, Foundation, error, listing, note, unknown, warning
+
+NO_KERNEL = "The job would stop with 'no kernel image is available for execution on the device'."
+
+
+def cuda_of(on: Foundation) -> tuple[str | None, bool]:
+    """The toolkit's version, and whether that is certain."""
+    row = on.plan.learned or on.plan.row
+    doubted = row is not None and hasattr(row, "cuda") and not row.sure("cuda") and on.plan.brought
+    return on.versions.get("cuda"), not doubted
+
+
+def wheel_variant(on: Foundation) -> Flaws:
+    """torch has no wheel for this CUDA version."""
+    torch, cuda = stock_torch(on), on.versions.get("cuda")
+    row = on.catalog.torch_series.get(series(torch or ""))
+    if not torch or not cuda or not row or series(cuda) in (variants := on.catalog.cuda_variants(torch)):
+        return
+    sure = series(cuda) in row.cuda_removed or (row.sure("cuda") and not row.partial)
+    symptom = f"It has wheels for CUDA {listing(variants)}, so {NO_MATCH}"
+    cause = f"torch {torch} has no wheel for CUDA {series(cuda)}"
+    yield error("cuda", cause, symptom, "", row, vary=("cuda", "torch"), sure=sure)
+
+
+def cuda_image(on: Foundation) -> Flaws:
+    """NVIDIA publishes no image of this CUDA version for this distribution."""
+    cuda, os, images = on.request.cuda, on.versions.get("os", ""), on.catalog.cuda_images
+    if not cuda or not on.on_own_base or on.plan.row:
+        return
+    tag = on.plan.stack.base.rpartition(":")[2].partition("-")[0]
+    siblings = [other for other in images if means(series(cuda), other)]
+    symptom = "The build would stop at its first step."
+    if tag in images and os.startswith("ubuntu"):
+        cause = f"nvidia/cuda:{tag} exists for {listing(images[tag].os)}, not for {os}"
+        yield error("os", cause, symptom, "", images[tag], vary=("os", "cuda"))
+    elif tag not in images and any(numbers(other) > numbers(tag) for other in siblings):
+        cause = f"nvidia/cuda:{tag} has no devel image with cuDNN; that series has {listing(siblings)}"
+        yield error("cuda", cause, symptom, "", images[siblings[0]], vary=("cuda",))
+
+
+def gpu_toolkit(on: Foundation) -> Flaws:
+    """The GPU is newer than the CUDA toolkit, or the toolkit has dropped it."""
+    cuda, sure = cuda_of(on)
+    for arch, name in targets(on.request.gpus, "nvidia", on.catalog).items() if cuda else ():
+        assert cuda
+        gpu, toolkit = on.catalog.nvidia_gpus.get(arch), on.catalog.cuda.get(series(cuda))
+        takes, vary = compiles_for(cuda, arch, on.catalog), toolkit_keys(on)
+        subject = f"CUDA {series(cuda)}" + (f" of NGC {on.versions['ngc']}" if "ngc" in on.versions else "")
+        if gpu and any(name.lower().startswith(doubted.lower()) for doubted in gpu.unverified):
+            cause = f"no source confirms the architecture of {name}"
+            yield unknown("gpus", cause, "Ops for another one would not run.", f"If you know, write {arch}.", gpu)
+        if takes is None:
+            cause = f"the catalog does not know whether {subject} compiles for {name}"
+            yield unknown("gpus", cause, "If not, nvcc says 'Unsupported gpu architecture'.", STATE, toolkit, vary=vary)
+        elif not takes:
+            if gpu and gpu.first and numbers(cuda)[:2] < numbers(gpu.first):
+                cause = f"{name} needs CUDA {gpu.first} or newer, not {subject}"
+            elif gpu and gpu.last:
+                cause = f"{subject} has dropped {name}: the last release for it is CUDA {gpu.last}"
+            else:
+                cause = f"{subject} does not compile for {name}"
+            symptom = "nvcc would say 'Unsupported gpu architecture', and its libraries may lack kernels for it."
+            yield error("gpus", cause, symptom, "Or leave that GPU out.", gpu or toolkit, vary=vary, sure=sure)
+
+
+def gpu_wheel(on: Foundation) -> Flaws:
+    """torch was built without kernels for the GPU."""
+    catalog, torch, cuda = on.catalog, on.versions.get("torch", ""), on.versions.get("cuda", "")
+    archs = {
+        arch: name
+        for arch, name in targets(on.request.gpus, "nvidia", catalog).items()
+        if not cuda or compiles_for(cuda, arch, catalog) is not False
+    }
+    vary = (*toolkit_keys(on), "torch")
+    if on.plan.brought and not (on.plan.learned and on.plan.learned.archs) and not getattr(on.plan.row, "archs", ()):
+        limit = catalog.limits["ngc-without-old-gpus"]
+        for arch, name in archs.items() if catalog.limited(limit.key, on.versions.get("ngc")) else ():
+            if numbers(arch) < numbers(limit.value):
+                cause = f"the torch of NGC {on.versions['ngc']} has no kernels for {name}"
+                yield error("gpus", cause, NO_KERNEL, "", limit, vary=vary[:1])
+        return
+    if not on.plan.brought and series(cuda) not in catalog.cuda_variants(torch):
+        return
+    for platform in on.request.platform:
+        row = on.plan.row if on.plan.brought else catalog.wheel_archs(torch, cuda, platform)
+        subject = f"torch {torch} for CUDA {series(cuda)}" + ("" if platform == AMD64 else f" on {platform}")
+        if row is None or not row.sure("archs"):
+            if archs or platform != AMD64:
+                cause = f"the catalog has no confirmed list of the GPUs that {subject} is built for"
+                yield unknown("gpus", cause, "A GPU that is not among them cannot run it.", STATE, row, vary=vary)
+            continue
+        built, ptx = getattr(row, "archs", ()), getattr(row, "ptx", "")
+        for arch, name in archs.items():
+            if runs_on(built, arch):
+                continue
+            if ptx and numbers(ptx) <= numbers(arch):
+                cause = f"{subject} has only PTX for {name}"
+                yield warning("gpus", cause, "The driver compiles each kernel on first use.", "", row, vary=vary)
+            else:
+                cause = f"{subject} has no kernels for {name}: it is built for {listing(built)}"
+                yield error("gpus", cause, NO_KERNEL, "Or leave that GPU out.", row, vary=vary)
+
+
+def driver_version(on: Foundation) -> Flaws:
+    """The cluster's driver is too old for the toolkit."""
+    driver, (cuda, sure), vary = on.request.driver, cuda_of(on), toolkit_keys(on)
+    if not driver or not cuda:
+        return
+    row = on.catalog.cuda.get(series(cuda))
+    if row is None or not row.sure("driver_floor"):
+        cause = f"the catalog does not know which driver CUDA {series(cuda)} needs"
+        yield unknown("driver", cause, f"Driver {driver} is not checked.", STATE, row, vary=vary)
+    elif not reaches(driver, row.driver_floor):
+        yield error(
+            "driver",
+            f"CUDA {series(cuda)} needs driver {row.driver_floor} or newer, not {driver}",
+            "The job would stop with 'CUDA driver version is insufficient for CUDA runtime version'.",
+            "Or update the driver. Data-center GPUs can use forward compatibility: then write allow: [driver-version].",
+            row,
+            vary=vary,
+            sure=sure,
+        )
+    elif row.driver and not reaches(driver, row.driver):
+        cause = f"driver {driver} is older than {row.driver}, which came with CUDA {series(cuda)}"
+        symptom = "It runs through minor-version compatibility, but cannot compile this toolkit's PTX."
+        yield note("driver", cause, symptom, "List each GPU in `gpus`, so that no PTX is needed.", row)
+    for arch, name in targets(on.request.gpus, "nvidia", on.catalog).items():
+        first = on.catalog.cuda.get(gpu.first) if (gpu := on.catalog.nvidia_gpus.get(arch)) else None
+        if first and first.driver and numbers(driver)[0] < numbers(first.driver)[0]:
+            cause = f"{name} came with driver {first.driver}, and {driver} is older"
+            yield warning("driver", cause, "The driver may not see the GPU.", "Check `driver` with nvidia-smi.", first)

@@ -1,0 +1,291 @@
+"""Rules for DeepSpeed and its ops."""
+
+from __future__ import annotations
+
+from imagegen.catalog.facts import Op
+from imagegen.catalog.versions import numbers, order, series, within
+from imagegen.errors import did_you_mean
+from imagegen.families import deepspeed as ds
+from imagegen.families.family import AMD64
+from imagegen.rules.base import toolkit_keys
+from imagegen.rules.rule import NO_MATCH, STATE, Case, Flaws, error, listing, note, unknown, warning
+
+SOURCE = "setup.py and op_builder/ in DeepSpeed's releases"
+
+
+def _compiled(case: Case) -> list[Op]:
+    """The ops that the build compiles."""
+    catalog, accelerator = case.on.catalog, case.on.plan.stack.accelerator
+    if not case.release or case.release.kind == "base":
+        return []
+    names = case.asked.ops
+    if names == ("all",):
+        table = ds.op_table(case.release, case.target, catalog)
+        names = tuple(name for name in table.variables if name not in table.excluded)
+    return [op for name in names if accelerator not in (op := catalog.ops[name]).python_only]
+
+
+def _for_gpu(case: Case) -> list[str]:
+    return [op.key for op in _compiled(case) if ds.on_device(op, case.on.plan.stack.accelerator)]
+
+
+def _gcc(case: Case) -> str:
+    plan, row = case.on.plan, case.on.catalog.os.get(case.on.versions.get("os", ""))
+    return getattr(plan.row, "gcc", "") or (row.gcc if row and row.sure("gcc") and not case.on.request.base else "")
+
+
+def deepspeed_missing(case: Case) -> Flaws:
+    """`ops` or a DeepSpeed launcher is asked for, but DeepSpeed is not installed."""
+    if case.release or case.on.plan.stack.framework != "torch":
+        return
+    if case.asked.ops:
+        cause = "`ops` is set, but `deepspeed` is not"
+        yield error("ops", cause, "No op would be built.", "Or remove `ops`.", SOURCE, vary=("deepspeed",))
+    named = any(text.lower().startswith("deepspeed") for text, _ in case.asked.wanted)
+    if (
+        (case.asked.launcher or "").startswith("deepspeed")
+        and not named
+        and not getattr(case.on.plan.row, "deepspeed", "")
+    ):
+        cause = f"the launcher {case.asked.launcher} needs DeepSpeed, and `deepspeed` is not set"
+        advice = "Or write deepspeed: base if the base has it, or use the launcher torchrun."
+        yield error("run.launcher", cause, "The job would not start.", advice, "imagegen-launch", vary=("deepspeed",))
+
+
+def deepspeed_release(case: Case) -> Flaws:
+    """The DeepSpeed release does not exist, or the catalog cannot tell which it is."""
+    release, on = case.release, case.on
+    if not release:
+        return
+    releases, unchecked = on.catalog.deepspeed_releases, "Its ops and requirements are checked by the build alone."
+    if release.kind == "base":
+        bare = not on.request.base and not on.plan.brought and on.plan.stack.vendor != "hygon"
+        if not release.sure and (on.plan.learned or bare):
+            cause = f"{on.request.base or on.plan.stack.base} has no DeepSpeed"
+            yield error("deepspeed", cause, "The build's last step would fail.", "", on.plan.row, vary=("deepspeed",))
+        elif not release.sure:
+            advice = f"Pull it and run `imagegen catalog learn {on.request.base or on.plan.stack.base}`."
+            yield unknown("deepspeed", "the catalog does not know the base's DeepSpeed", unchecked, advice)
+    elif release.kind == "git":
+        cause = f"DeepSpeed {release.asked} is not a release, so it is judged as {release.version}"
+        yield unknown("deepspeed", cause, unchecked, "`imagegen lock` pins its commit.", SOURCE)
+    elif not release.sure:
+        inside = release.kind == "release" and order(releases[-1]) < order(release.version) < order(releases[0])
+        if inside:
+            cause = f"DeepSpeed {release.asked} was not published"
+            source = next(iter(on.catalog.deepspeed.values()))
+            yield error("deepspeed", cause, NO_MATCH, "", source, vary=("deepspeed",))
+        else:
+            cause = f"the catalog knows DeepSpeed {releases[-1]} to {releases[0]}, and none of them is {release.asked}"
+            yield unknown("deepspeed", cause, unchecked, STATE, vary=("deepspeed",))
+    if on.plan.stack.vendor == "hygon" and release.kind != "base":
+        cause = "upstream's DeepSpeed takes the place of Hygon's own build"
+        symptom = "The catalog does not know whether its kernels compile with DTK."
+        report = unknown if _for_gpu(case) else warning
+        yield report("deepspeed", cause, symptom, "Write deepspeed: base.", on.catalog.families[on.request.family])
+
+
+def deepspeed_torch(case: Case) -> Flaws:
+    """DeepSpeed needs torch, and this release a newer one."""
+    catalog, framework, torch = case.on.catalog, case.on.plan.stack.framework, case.on.versions.get("torch")
+    limit = catalog.limits["deepspeed-needs-torch"]
+    if framework != "torch" and (case.release or case.asked.ops):
+        cause = f"DeepSpeed needs torch, and this image's framework is {framework}"
+        symptom, fix = (
+            "It would bring a stock torch, with no support for this hardware.",
+            {"deepspeed": None, "ops": None},
+        )
+        yield error("deepspeed", cause, symptom, "Remove `deepspeed` and `ops`.", SOURCE, changes=(fix,))
+    elif case.release and torch and catalog.limited(limit.key, case.release.version) and not within(torch, limit.value):
+        cause = f"DeepSpeed {case.release.version} needs torch {limit.value}, not {torch}"
+        symptom, vary = "pip would have to replace torch.", ("deepspeed", *toolkit_keys(case.on))
+        if case.release.kind != "base":
+            yield error("deepspeed", cause, symptom, "", limit, vary=vary, sure=case.release.sure)
+
+
+def op_unavailable(case: Case) -> Flaws:
+    """A promised op cannot be built with this release, accelerator, torch or GPU."""
+    release, catalog = case.release, case.on.catalog
+    if not release or release.kind == "base" or case.asked.ops == ("all",):
+        return
+    for name in case.asked.ops:
+        op = catalog.ops[name]
+        found = ds.obstacle(op, release.version, case.target, catalog, given=op.needs_env in case.asked.variables)
+        if found:
+            rest = [other for other in case.asked.ops if other != name] or ["jit"]
+            yield error(
+                "ops",
+                f"the op {name} {found.reason}",
+                f"The build would fail, since a list of ops is a promise. {op.note}".strip(),
+                f"{'Or remove' if found.keys else 'Remove'} {name} from `ops`.",
+                op,
+                vary=found.keys,
+                changes=({"ops": rest},),
+                sure=found.sure and (release.sure or "deepspeed" not in found.keys),
+            )
+
+
+def op_left_out(case: Case) -> Flaws:
+    """`ops: all` leaves out an op that cannot be built."""
+    release, catalog = case.release, case.on.catalog
+    if release and release.kind != "base" and case.asked.ops == ("all",):
+        for name, reason in ds.op_table(release, case.target, catalog).excluded.items():
+            if ds.exists_in(catalog.ops[name], release.version):
+                yield note("ops", f"`all` leaves out {name}, which {reason}", source=catalog.ops[name])
+
+
+def gpus_missing(case: Case) -> Flaws:
+    """GPU ops are to be compiled, but `gpus` names no target."""
+    if not case.on.request.gpus and (ops := _for_gpu(case)):
+        cause = f"`gpus` is not set, and {'`ops: all`' if case.asked.ops == ('all',) else listing(ops)} needs a target"
+        symptom = "A build has no GPU to ask, and DeepSpeed's own default list may not even compile."
+        vendor = case.on.plan.stack.vendor
+        example = next(row.names[0] for row in reversed([*case.on.catalog.gpus(vendor).values()][:-2]) if row.names)
+        advice = f"Name the cluster's GPUs, as in gpus: [{example}], or write gpus: all."
+        yield error("ops", cause, symptom, advice, SOURCE, changes=({"gpus": ["all"]},))
+
+
+def op_gpu(case: Case) -> Flaws:
+    """An op is built for only some of the GPUs, or loses its bf16 kernels to an old one."""
+    catalog, archs, ops = case.on.catalog, case.target.archs, _for_gpu(case)
+    if not ops or not case.release or case.target.accelerator != "cuda":
+        return
+    advice, limit = "Give the older GPUs an image of their own.", catalog.limits["deepspeed-drops-bf16"]
+    for name in ops:
+        op = catalog.ops[name]
+        if (old := [arch for arch in archs if numbers(arch) < numbers(op.min_sm)]) and len(old) < len(archs):
+            cause = f"the op {name} is not built for {listing(old)}: it needs compute capability {op.min_sm}"
+            report = note if case.asked.ops == ("all",) else warning
+            yield report("gpus", cause, "On those GPUs it has no kernels.", advice, op)
+    drops = catalog.limited(limit.key, case.release.version) or catalog.limited(
+        "cuda-drops-bf16", case.on.versions.get("cuda")
+    )
+    if drops and (old := [arch for arch in archs if within(arch, limit.value)]) and len(old) < len(archs):
+        cause = f"with {listing(old)} among the targets, DeepSpeed {case.release.version} builds no bf16 kernels"
+        yield warning("gpus", cause, "They are missing on the newer GPUs too.", advice, limit)
+
+
+def deepspeed_arch(case: Case) -> Flaws:
+    """This DeepSpeed release misreads Blackwell's architectures."""
+    on, limit = case.on, case.on.catalog.limits["deepspeed-misreads-archs"]
+    if (
+        not case.release
+        or on.plan.stack.accelerator != "cuda"
+        or not on.catalog.limited(limit.key, case.release.version)
+    ):
+        return
+    archs = case.target.archs
+    if on.plan.stack.archs == ("all",):
+        cuda = on.versions.get("cuda", "")
+        row = on.plan.learned if on.plan.brought else on.catalog.wheel_archs(on.versions.get("torch", ""), cuda, AMD64)
+        toolkit = on.catalog.cuda.get(series(cuda))
+        archs = row.archs if row else (toolkit.sm_max,) if toolkit and toolkit.sm_max else ()
+    if new := [arch for arch in archs if within(arch, limit.value)]:
+        cause = f"DeepSpeed {case.release.version} misreads the architecture {listing(new)}"
+        symptom = "nvcc would be given a target such as 'compute_1.' whenever a GPU op is compiled."
+        if _for_gpu(case):
+            yield error("deepspeed", cause, symptom, "", limit, vary=("deepspeed",), sure=case.release.sure)
+        else:
+            yield warning("deepspeed", cause, symptom, "", limit, vary=("deepspeed",))
+
+
+def cxx_standard(case: Case) -> Flaws:
+    """torch's headers need C++20, which this DeepSpeed release or the base's GCC does not give."""
+    catalog, torch, release = case.on.catalog, case.on.versions.get("torch"), case.release
+    limit = catalog.limits["deepspeed-forces-cxx17"]
+    if not release or release.kind == "base" or not torch or not within(torch, limit.value):
+        return
+    vary = ("deepspeed", *(toolkit_keys(case.on) if case.on.plan.brought else ("torch",)))
+    if catalog.limited(limit.key, release.version):
+        cause = f"DeepSpeed {release.version} compiles as C++17, and torch {torch} needs C++20"
+        if _compiled(case):
+            yield error("deepspeed", cause, "Every op would stop with a compile error.", "", limit, vary=vary)
+        else:
+            yield warning("deepspeed", cause, "An op would fail to compile on its first use.", "", limit, vary=vary)
+    elif (
+        case.target.accelerator == "rocm" and catalog.limited("deepspeed-hip-cxx17", release.version) and _for_gpu(case)
+    ):
+        cause = f"DeepSpeed {release.version} runs hipcc as C++17, and torch {torch} needs C++20"
+        source = catalog.limits["deepspeed-hip-cxx17"]
+        yield error("deepspeed", cause, "GPU ops would stop with a compile error.", "", source, vary=vary)
+    if _compiled(case) and (gcc := _gcc(case)) and not catalog.limited("gcc-has-cxx20", gcc):
+        cause = f"torch {torch} needs C++20, which the base's GCC {gcc} lacks"
+        source = catalog.limits["gcc-has-cxx20"]
+        yield error("os", cause, "Every op would stop with a compile error.", "", source, vary=("os", "torch"))
+
+
+def cuda_compiler(case: Case) -> Flaws:
+    """The base's nvcc does not go with its torch or with its GCC."""
+    on, release = case.on, case.release
+    if not release or on.plan.stack.accelerator != "cuda" or not _for_gpu(case):
+        return
+    learned, nvcc = on.plan.learned, series(on.versions.get("cuda", ""))
+    if learned and not learned.cuda:
+        cause = f"{learned.key} has no CUDA compiler"
+        yield error("base", cause, "No GPU op can be built.", "Use a devel image, or ops: jit.", learned)
+        return
+    built = series(learned.torch_cuda) if learned and on.plan.brought else ""
+    row = next((row for releases, row in on.catalog.deepspeed_cuda.items() if within(release.version, releases)), None)
+    alike = row and any(within(nvcc, group) and within(built, group) for group in row.alike)
+    if built and built != nvcc and not alike and "DS_SKIP_CUDA_CHECK" not in case.asked.variables:
+        cause = f"DeepSpeed {release.version} refuses nvcc {nvcc} with a torch that was built for CUDA {built}"
+        symptom, advice = "The build would stop with CUDAMismatchException.", "Or set DS_SKIP_CUDA_CHECK=1 in `env`."
+        yield error("deepspeed", cause, symptom, advice, SOURCE, vary=("deepspeed",), sure=release.sure)
+    toolkit, gcc = on.catalog.cuda.get(nvcc), _gcc(case)
+    if toolkit and toolkit.sure("gcc_max") and gcc and numbers(gcc)[:1] > numbers(toolkit.gcc_max):
+        cause = f"nvcc {nvcc} takes GCC up to {toolkit.gcc_max}, and the base has {gcc}"
+        yield error(
+            "os", cause, "It would say 'unsupported GNU version'.", "Or use another base.", toolkit, vary=("os",)
+        )
+
+
+def wavefront_size(case: Case) -> Flaws:
+    """The AMD GPUs differ in wavefront size, and DeepSpeed compiles for one."""
+    gpus = case.on.catalog.gpus(case.on.plan.stack.vendor)
+    sizes = {gpus[arch].wavefront: arch for arch in case.target.archs if arch in gpus and gpus[arch].wavefront}
+    if len(sizes) > 1 and _for_gpu(case):
+        cause = f"{listing(sizes.values())} differ in wavefront size, and the ops are compiled for {min(sizes)} alone"
+        symptom = "On the other GPUs, kernels that reduce across a wavefront give wrong results."
+        yield warning("gpus", cause, symptom, "Make `gpus` an axis, for an image each.", SOURCE)
+
+
+def deepspeed_launcher(case: Case) -> Flaws:
+    """This DeepSpeed release can start other nodes only through ssh."""
+    limit, release = case.on.catalog.limits["deepspeed-lacks-no-ssh"], case.release
+    if (
+        release
+        and case.asked.launcher == "deepspeed"
+        and case.asked.several_nodes
+        and within(release.version, limit.range)
+    ):
+        cause = f"the launcher of DeepSpeed {release.version} has no --no_ssh"
+        advice, fix = "Or use the launcher torchrun or deepspeed-ssh.", ({"run.launcher": "torchrun"},)
+        yield error("run.launcher", cause, "The job would not start.", advice, limit, vary=("deepspeed",), changes=fix)
+
+
+def cpu_target(case: Case) -> Flaws:
+    """`cpu_target` is not known, or does not fit the platform, the base's GCC or an op."""
+    name, on, targets = case.asked.cpu_target, case.on, case.on.catalog.cpu_targets
+    if name == "native":
+        cause = "CPU ops are compiled for the builder's own CPU"
+        symptom = "On a machine with fewer features they die with SIGILL."
+        yield warning("cpu_target", cause, symptom, "Name the cluster's oldest CPU, or remove `cpu_target`.", SOURCE)
+    if not name or name == "native":
+        return
+    row, gcc, fix = targets.get(name.partition("+")[0]), _gcc(case), ({"cpu_target": None},)
+    advice = "Remove `cpu_target` to take each platform's default."
+    if row is None:
+        cause = f"the catalog does not know the cpu_target {name}"
+        symptom = "If GCC does not either, the build stops before the first op."
+        yield unknown("cpu_target", cause, symptom, did_you_mean(name, targets).strip() or STATE)
+    elif others := [platform for platform in on.request.platform if platform != row.platform]:
+        cause = f"the cpu_target {name} is for {row.platform}, not {listing(others)}"
+        yield error("cpu_target", cause, "GCC would refuse it.", advice, row, changes=fix)
+    elif gcc and row.gcc and numbers(gcc) < numbers(row.gcc) and _compiled(case):
+        cause = f"the cpu_target {name} needs GCC {row.gcc}, and the base has {gcc}"
+        yield error("cpu_target", cause, "GCC would refuse it.", advice, row, changes=fix)
+    elif case.asked.ops != ("all",):
+        for op in _compiled(case):
+            if op.cpu_level and int(row.level) < int(op.cpu_level):
+                cause = f"the op {op.key} needs x86-64-v{op.cpu_level}, which the cpu_target {name} does not include"
+                yield error("cpu_target", cause, "DeepSpeed would not build it.", advice, op, changes=fix)

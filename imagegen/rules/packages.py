@@ -1,0 +1,212 @@
+"""Rules for the user's Python packages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from imagegen.catalog.versions import numbers, order, public, series, within
+from imagegen.errors import did_you_mean
+from imagegen.families.family import AMD64, COMPANIONS
+from imagegen.redaction import without_credentials
+from imagegen.rules.base import toolkit_keys
+from imagegen.rules.rule import NO_MATCH, Case, Flaws, error, listing, warning
+
+PIP = "pip's manual on constraints files"
+NO_SOLUTION = "pip would find no solution"
+
+
+@lru_cache(maxsize=8192)
+def _parsed(text: str, python: str, platforms: tuple[str, ...]) -> tuple[str, Requirement] | None:
+    """The requirement and its normal name, unless it has no name or its marker leaves this image out."""
+    wheel = re.fullmatch(r"(?:[^ ]*/)?(\w[\w.]*)-(\d[^-/]*)-[^/]*\.whl(#.*)?", text)
+    try:
+        requirement = Requirement(f"{wheel[1]} @ file:///" if wheel else re.sub(r"\s+--.*", "", text))
+    except InvalidRequirement:
+        return None
+    if requirement.marker:
+        here = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
+        here |= {"python_version": series(python), "python_full_version": python}
+        machines = ["x86_64" if platform == AMD64 else "aarch64" for platform in platforms]
+        try:
+            if not python or not any(requirement.marker.evaluate({**here, "platform_machine": m}) for m in machines):
+                return None
+        except (UndefinedComparison, UndefinedEnvironmentName, ValueError):
+            return None
+    return canonicalize_name(requirement.name), requirement
+
+
+def _wanted(case: Case) -> Iterator[tuple[str, Requirement, str, str]]:
+    """Each requirement's name, itself, its text as it may be shown, and its setting."""
+    for text, key in case.asked.wanted:
+        if found := _parsed(text, case.on.versions.get("python", ""), case.on.request.platform):
+            yield *found, without_credentials(re.sub(r"\s+--.*|\?\S*", "", text)), key
+
+
+def _protected(case: Case) -> list[str]:
+    return [*case.on.plan.stack.protected, *(["deepspeed"] if case.release else []), "numpy"]
+
+
+def _unpinned(case: Case) -> set[str]:
+    return set(map(canonicalize_name, case.asked.unpin))
+
+
+def _held(name: str, case: Case) -> str | None:
+    """The version at which a protected package stays, where the catalog knows it. Of triton it knows the series."""
+    on, key = case.on, name.replace("-", "_")
+    if name == "deepspeed":
+        return case.release.version if case.release and case.release.kind == "release" else None
+    if name.startswith(on.catalog.frameworks[on.plan.stack.framework].package) and not name.startswith("torch"):
+        key = on.plan.stack.framework
+    if key in COMPANIONS and not on.plan.brought:
+        row = on.catalog.torch.get(on.versions.get("torch", ""))
+        return getattr(row, key) if row and row.sure(key) else None
+    return on.versions.get(key) or getattr(on.plan.learned, key, None) or None
+
+
+@lru_cache(maxsize=8192)
+def _accepts(specifier: SpecifierSet, version: str) -> bool:
+    return specifier.contains(order(version), prereleases=True)
+
+
+def _accepts_any(specifier: SpecifierSet, bounds: str) -> bool:
+    """Whether some version in the range satisfies it. One next to a bound of either does, if any does."""
+    near = [
+        (*numbers(edge), 0, 0)[:3] for edge in (*(part.version for part in specifier), *re.findall(r"[\d.]+", bounds))
+    ]
+    probes = {f"{a}.{b}.{c}{more}" for a, b, c in near for more in ("", ".1")}
+    probes |= {f"{a}.{b - 1}.999" if b else f"{a - 1}.999" for a, b, _ in near if a or b} | {"0.0.1", "999"}
+    return any(within(probe, bounds) and _accepts(specifier, probe) for probe in probes)
+
+
+def protected_package(case: Case) -> Flaws:
+    """A requirement would replace the framework, a companion of it, or DeepSpeed."""
+    on, protected = case.on, set(_protected(case)) - _unpinned(case) - {"numpy"}
+    framework, torch = on.plan.stack.framework, on.versions.get("torch", "")
+    for name, requirement, text, key in _wanted(case):
+        held, package = _held(name, case) if name in protected else None, on.catalog.packages.get(name)
+        advice = f"Remove that requirement or its version. To let pip replace it, write unpin: [{name}]."
+        if (
+            package
+            and package.provides == framework
+            and name not in protected
+            and protected & {*on.plan.stack.protected}
+        ):
+            cause = f"{text} would overwrite the files of {on.plan.stack.protected[0]}"
+            yield error(key, cause, "The framework would lose its hardware support.", "Remove it.", package)
+        elif name not in protected or (key == "extensions" and name != framework and name != "deepspeed"):
+            continue
+        elif requirement.url and name in (framework, "deepspeed"):
+            yield error(key, f"{text} would replace the image's {name}", f"{NO_SOLUTION}.", advice, PIP)
+        elif held and not _accepts_build(requirement.specifier, held, case):
+            owner = "the base's" if on.plan.brought and name != "deepspeed" else "the image's"
+            symptom = f"{NO_SOLUTION}, since {name} is held in place."
+            if order(held).is_prerelease and _accepts(requirement.specifier, order(held).base_version):
+                symptom += f" A pre-release sorts below its release: {name}>={public(held)} accepts it."
+            vary = toolkit_keys(on) if owner == "the base's" else ("torch",) if name in COMPANIONS else (name,)
+            sure = (
+                not on.plan.brought or name == "deepspeed" or bool(on.plan.row and name not in on.plan.row.unverified)
+            )
+            yield error(key, f"{text} would replace {owner} {name} {held}", symptom, advice, PIP, vary=vary, sure=sure)
+        elif name in COMPANIONS and on.plan.brought and torch and not held:
+            needs = {
+                series(t)
+                for t, row in on.catalog.torch.items()
+                if _accepts(requirement.specifier, getattr(row, name) or "0")
+            }
+            exact = any(part.operator == "==" and "*" not in part.version for part in requirement.specifier)
+            if needs and (series(torch) not in needs or (exact and order(torch).is_prerelease)):
+                cause = (
+                    f"{text} needs a stock torch {listing(sorted(needs, key=order), 'or')}, and the base's is {torch}"
+                )
+                yield error(key, cause, f"{NO_SOLUTION}, since torch is held in place.", advice, PIP)
+        elif name == "triton" and (triton := case.target.triton) and on.plan.stack.accelerator == "cuda":
+            if not _accepts_any(requirement.specifier, f">={series(triton)},<={series(triton)}.999"):
+                cause = f"{text} would replace triton {triton}, which torch {torch} needs"
+                yield error(key, cause, f"{NO_SOLUTION}.", advice, "the metadata of torch's wheels", vary=("torch",))
+
+
+def _accepts_build(specifier: SpecifierSet, held: str, case: Case) -> bool:
+    """torch==X+cu126 names the very build that the image gets."""
+    installs = case.on.plan.stack.installs
+    local = f"{held}+{installs[0].variant}" if installs and installs[0].variant else held
+    return _accepts(specifier, held) or _accepts(specifier, local)
+
+
+def numpy_version(case: Case) -> Flaws:
+    """A requirement asks for numpy 2 where the framework or the toolkit needs numpy 1."""
+    on = case.on
+    for name, requirement, text, key in _wanted(case) if on.plan.stack.numpy_below_2 else ():
+        if name != "numpy" or _accepts_any(requirement.specifier, "<2"):
+            continue
+        culprit = next(
+            (n for n in ("torch", "cann") if on.catalog.limited(f"{n}-needs-numpy-1", on.versions.get(n))), ""
+        )
+        source = on.catalog.limits.get(f"{culprit}-needs-numpy-1") or "TensorFlow's metadata"
+        culprit = culprit or on.plan.stack.framework
+        cause = f"{text} asks for numpy 2, and {culprit} {on.versions[culprit]} works only with numpy 1"
+        symptom = "It would fail at run time with an error such as 'Numpy is not available'."
+        vary = toolkit_keys(on) if on.plan.brought else (culprit,)
+        report = warning if "numpy" in _unpinned(case) else error
+        yield report(key, cause, symptom, "Or ask for numpy<2.", source, vary=vary)
+
+
+def requirement_conflict(case: Case) -> Flaws:
+    """Two requirements contradict each other, or one contradicts DeepSpeed's own."""
+    seen: dict[str, tuple[SpecifierSet, str]] = {}
+    limit = case.on.catalog.limits["deepspeed-needs-pydantic"]
+    for name, requirement, text, key in _wanted(case):
+        earlier, earlier_text = seen.setdefault(name, (requirement.specifier, text))
+        if earlier is not requirement.specifier:
+            both = earlier & requirement.specifier
+            pins = [part.version for part in both if part.operator == "==" and "*" not in part.version]
+            if pins and not any(_accepts(both, pin) for pin in pins):
+                yield error(key, f"{text} contradicts {earlier_text}", f"{NO_SOLUTION}.", "Remove one of them.", PIP)
+        needs = name == "pydantic" and case.release and within(case.release.version, limit.range)
+        if needs and case.release and not _accepts_any(requirement.specifier, limit.value):
+            cause = f"{text} contradicts DeepSpeed {case.release.version}, which needs pydantic{limit.value}"
+            advice = "Or let pydantic be newer."
+            yield error(key, cause, f"{NO_SOLUTION}.", advice, limit, vary=("deepspeed",), sure=case.release.sure)
+
+
+def needs_torch_to_build(case: Case) -> Flaws:
+    """A package that compiles against torch is in `pip` or `requirements`."""
+    for name, requirement, text, key in _wanted(case):
+        row = case.on.catalog.packages.get(name)
+        if key == "extensions" or requirement.url:
+            continue
+        if row and row.compiles:
+            symptom = "Unless the base or the wheelhouse has it, its setup stops with \"No module named 'torch'\"."
+            yield warning(key, f"{text} compiles against torch", symptom, "Move it to `extensions`.", row)
+        elif name == "deepspeed" and not case.release:
+            cause = f"{text} is installed as a plain package"
+            yield warning(key, cause, "No op is prebuilt or checked.", "Use the setting `deepspeed`.", PIP)
+
+
+def wheel_platform(case: Case) -> Flaws:
+    """The package index has no wheel of the framework for the platform."""
+    on = case.on
+    row = on.catalog.tensorflow.get(on.versions.get("tensorflow", ""))
+    if row and not on.plan.brought and not case.asked.own_wheels and (bare := {*row.no_wheel} & {*on.request.platform}):
+        cause = f"the public index has no TensorFlow {row.key} for {listing(bare)}"
+        advice = "Build the wheel, and name its folder in build.wheelhouse."
+        yield error("platform", cause, NO_MATCH, advice, row, changes=({"platform": [AMD64]},))
+
+
+def unpin(case: Case) -> Flaws:
+    """`unpin` frees the framework that ops are compiled against, or names a package that is not protected."""
+    protected = _protected(case) if case.asked.unpin else []
+    for name in sorted(_unpinned(case)):
+        if name not in protected:
+            advice = did_you_mean(name, protected).strip() or "Remove it."
+            yield warning("unpin", f"{name} is not a protected package", "Unpinning it has no effect.", advice, PIP)
+        elif name == "torch" and case.asked.ops:
+            cause = "torch is unpinned, and ops are compiled against it"
+            symptom = "If pip replaces it the ops no longer load, and the build's last step fails."
+            yield warning("unpin", cause, symptom, "Choose the version with `torch`, or write ops: jit.", PIP)

@@ -1,0 +1,122 @@
+"""What a rule is given and what it yields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from imagegen.catalog import Catalog
+from imagegen.catalog.facts import Fact
+from imagegen.families.deepspeed import DeepSpeed, Target, target_of
+from imagegen.families.family import Plan, Request
+from imagegen.image import Severity
+
+
+class Flaw(NamedTuple):
+    """A finding before it has its rule's name, and before other versions have been tried."""
+
+    severity: Severity
+    key: str
+    cause: str
+    symptom: str = ""
+    advice: str = ""
+    source: str = ""
+    unknown: bool = False
+    vary: tuple[str, ...] = ()  # the settings whose other values might cure it
+    changes: tuple[Mapping[str, object], ...] = ()  # the advice as settings, where it is that simple
+
+
+Flaws = Iterator[Flaw]
+
+
+class Foundation(NamedTuple):
+    """The base and the framework. Many cells share one, so its rules run once for all of them."""
+
+    request: Request
+    plan: Plan
+    catalog: Catalog
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        return self.plan.stack.versions
+
+    @property
+    def on_own_base(self) -> bool:
+        """Whether the base is the family's, and all that is known of it comes from the family's tables."""
+        return not self.request.base and not self.plan.learned
+
+
+class Additions(NamedTuple):
+    """The settings that are judged against the foundation."""
+
+    deepspeed: str | None = None
+    ops: tuple[str, ...] = ()
+    cpu_target: str | None = None
+    wanted: tuple[tuple[str, str], ...] = ()  # each requirement, and the setting that it comes from
+    unpin: tuple[str, ...] = ()
+    variables: frozenset[str] = frozenset()  # the names in `env` and `build.args` that an op asks for
+    own_wheels: bool = False
+    launcher: str | None = None
+    several_nodes: bool = False
+
+
+class Case(NamedTuple):
+    """A foundation with all that is put on top of it."""
+
+    on: Foundation
+    asked: Additions
+    release: DeepSpeed | None
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.on.plan, self.on.request.platform, self.on.catalog)
+
+
+def _source(source: Fact | str | None) -> str:
+    return source.source if isinstance(source, Fact) else source or ""
+
+
+def error(
+    key: str,
+    cause: str,
+    symptom: str,
+    advice: str = "",
+    source: Fact | str | None = None,
+    *,
+    vary: tuple[str, ...] = (),
+    changes: tuple[Mapping[str, object], ...] = (),
+    sure: bool = True,
+) -> Flaw:
+    """An incompatibility. One that rests on a fact in doubt is only a warning, and makes the verdict `unknown`."""
+    if not sure or (isinstance(source, Fact) and not source.sure()):
+        cause = f"{cause}, as far as the catalog can tell"
+        return Flaw("warning", key, cause, symptom, advice, _source(source), True, vary)
+    return Flaw("error", key, cause, symptom, advice, _source(source), False, vary, changes)
+
+
+def unknown(
+    key: str, cause: str, symptom: str, advice: str, source: Fact | str | None = None, *, vary: tuple[str, ...] = ()
+) -> Flaw:
+    return Flaw("warning", key, cause, symptom, advice, _source(source) or "the catalog", True, vary)
+
+
+def warning(
+    key: str, cause: str, symptom: str, advice: str, source: Fact | str | None = None, *, vary: tuple[str, ...] = ()
+) -> Flaw:
+    return Flaw("warning", key, cause, symptom, advice, _source(source), False, vary)
+
+
+def note(key: str, cause: str, symptom: str = "", advice: str = "", source: Fact | str | None = None) -> Flaw:
+    return Flaw("note", key, cause, symptom, advice, _source(source))
+
+
+def listing(words: Iterable[object], last: str = "and") -> str:
+    """'a, b and c'."""
+    *head, tail = [*map(str, words)] or ["none"]
+    return f"{', '.join(head)} {last} {tail}" if head else tail
+
+
+LEARN = "Pull it and run `imagegen catalog learn {}`, or state its facts in imagegen-facts.yaml."
+STATE = "If you know, state it in imagegen-facts.yaml."
+NO_MATCH = "pip would find no matching distribution."
+NO_TAG = "If the tag does not exist, the build stops at its first step."

@@ -1,0 +1,69 @@
+"""Every rule. Its name is its function's, and the first line of the docstring says what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from imagegen.catalog import Catalog
+from imagegen.image import Image
+from imagegen.rules import amd, ascend, base, nvidia, ops, packages
+from imagegen.rules.rule import Case, Flaws, Foundation
+
+Rule = TypeVar("Rule", bound=Callable[..., Flaws])
+
+
+def _named(*rules: Rule) -> tuple[tuple[str, Rule], ...]:
+    return tuple((rule.__name__.replace("_", "-"), rule) for rule in rules)
+
+
+BASE_RULES = _named(
+    base.base_unknown,
+    base.base_version,
+    base.platform,
+    base.torch_release,
+    base.python_range,
+    base.framework_wheel,
+    base.companion_version,
+)
+VENDOR_RULES: Mapping[str, tuple[tuple[str, Callable[[Foundation], Flaws]], ...]] = {
+    "nvidia": _named(
+        nvidia.wheel_variant, nvidia.cuda_image, nvidia.gpu_toolkit, nvidia.gpu_wheel, nvidia.driver_version
+    ),
+    "amd": _named(amd.rocm_pair, amd.rocm_os, amd.rocm_gpu, amd.driver_unchecked),
+    "hygon": _named(amd.dtk_pair, amd.dtk_gpu, amd.driver_unchecked),
+    "ascend": _named(
+        ascend.torch_npu_version, ascend.cann_pair, ascend.tensorflow_adapter, ascend.cann_image, ascend.npu_driver
+    ),
+}
+CASE_RULES: tuple[tuple[str, Callable[[Case], Flaws]], ...] = _named(
+    ops.deepspeed_missing,
+    ops.deepspeed_release,
+    ops.deepspeed_torch,
+    ops.op_unavailable,
+    ops.deepspeed_arch,
+    ops.cxx_standard,
+    ops.gpus_missing,
+    ops.cuda_compiler,
+    ops.op_gpu,
+    ops.wavefront_size,
+    ops.deepspeed_launcher,
+    ops.cpu_target,
+    packages.protected_package,
+    packages.numpy_version,
+    packages.requirement_conflict,
+    packages.needs_torch_to_build,
+    packages.wheel_platform,
+    packages.unpin,
+    ops.op_left_out,
+)
+SETTING_RULES: tuple[tuple[str, Callable[[Image, Catalog], Flaws]], ...] = _named()
+
+# Beside an error about the versions, that their tag is not listed says nothing more.
+SILENCED_BY_ERRORS = {"base-unknown"}
+
+_ALL = (*BASE_RULES, *(rule for rules in VENDOR_RULES.values() for rule in rules), *CASE_RULES, *SETTING_RULES)
+ABOUT: Mapping[str, str] = {
+    **{name: (rule.__doc__ or "").partition("\n")[0] for name, rule in _ALL},
+    "base-differs": "Found by the build: the family's base is not what the catalog believed.",
+}
