@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from imagegen.catalog import Catalog
 from imagegen.image import Image
-from imagegen.rules import amd, ascend, base, nvidia, ops, packages
+from imagegen.rules import amd, ascend, base, build, environment, nvidia, ops, packages, run
 from imagegen.rules.rule import Case, Flaws, Foundation
 
 Rule = TypeVar("Rule", bound=Callable[..., Flaws])
@@ -57,7 +57,29 @@ CASE_RULES: tuple[tuple[str, Callable[[Case], Flaws]], ...] = _named(
     packages.unpin,
     ops.op_left_out,
 )
-SETTING_RULES: tuple[tuple[str, Callable[[Image, Catalog], Flaws]], ...] = _named()
+SETTING_RULES: tuple[tuple[str, Callable[[Image, Catalog], Flaws]], ...] = _named(
+    run.nodes_and_hosts,
+    run.run_network,
+    run.ports,
+    run.shm_size,
+    run.restart_policy,
+    run.privileged,
+    run.volumes,
+    run.launcher_framework,
+    run.launcher_command,
+    run.device_count,
+    run.bind_list,
+    run.parallel_sizes,
+    run.placeholder,
+    environment.secret_in_image,
+    environment.proxy_variable,
+    environment.managed_variable,
+    environment.comm_variable,
+    build.build_network,
+    build.url_credentials,
+    build.moving_base,
+    build.tool_unavailable,
+)
 
 # Beside an error about the versions, that their tag is not listed says nothing more.
 SILENCED_BY_ERRORS = {"base-unknown"}

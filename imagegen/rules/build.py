@@ -1,0 +1,68 @@
+"""Rules for how an image is built."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from imagegen.catalog import Catalog
+from imagegen.image import Image
+from imagegen.redaction import has_credentials
+from imagegen.rules.rule import Flaws, error, listing, note, warning
+
+NETWORK = "Docker's manual on `docker buildx build --network`"
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_LOOPBACK = re.compile(r"(\w+://)?([^/]*@)?(localhost|127(\.\d+){3}|\[::1\]|0\.0\.0\.0)([:/]|$)", re.IGNORECASE)
+
+
+def _servers(image: Image) -> Iterator[tuple[str, str]]:
+    build = image.settings.build
+    for name in ("proxy", "pip_index", "torch_index", "os_mirror"):
+        if url := getattr(build, name):
+            yield f"build.{name}", url
+    yield from (("build.extra_indexes", url) for url in build.extra_indexes)
+
+
+def build_network(image: Image, catalog: Catalog) -> Flaws:
+    """Build steps cannot reach a proxy, an index or a mirror on this network."""
+    settings = image.settings
+    if settings.build.network not in ("default", "none"):
+        return
+    proxies = [(f"build.args.{name}", url) for name, url in settings.build.args.items() if name.lower() in _PROXIES]
+    servers = [*_servers(image), *proxies, ("deepspeed", (settings.deepspeed or "").removeprefix("git+"))]
+    advice, fix = "Remove build.network, or write network: host.", ({"build.network": None},)
+    if settings.build.network == "none":
+        if remote := [key for key, url in servers if "://" in url and not url.startswith("file:")]:
+            cause = f"build.network is none, so {listing(dict.fromkeys(remote))} cannot be reached"
+            yield error("build.network", cause, "Every download would fail.", advice, NETWORK, changes=fix)
+    elif local := [key for key, url in servers if _LOOPBACK.match(url)]:
+        cause = f"{listing(dict.fromkeys(local))} is on this host's loopback address, and build.network is default"
+        symptom = "A build step has a loopback of its own there, so it would get 'Connection refused'."
+        yield error("build.network", cause, symptom, advice, NETWORK, changes=fix)
+
+
+def url_credentials(image: Image, catalog: Catalog) -> Flaws:
+    """A URL in `build` holds credentials."""
+    for key, url in _servers(image):
+        if has_credentials(url):
+            advice = "Put them in ~/.netrc, or set the URL in this host's environment: both reach the build as secrets."
+            yield warning(
+                key, f"{key} holds credentials", "Whoever reads the matrix file has them.", advice, "pip's manual"
+            )
+
+
+def moving_base(image: Image, catalog: Catalog) -> Flaws:
+    """`base` has no tag, or the tag `latest`."""
+    base = image.settings.base
+    if base and not image.pins.base and not re.search(r"@|:(?!latest$)[^/]*$", base):
+        symptom = "A later build may start from another image."
+        yield note("base", f"{base} names no version", symptom, "Give it a tag, or run `imagegen lock`.")
+
+
+def tool_unavailable(image: Image, catalog: Catalog) -> Flaws:
+    """The family has no counterpart of nccl-tests."""
+    tools = image.settings.tools
+    if "nccl-tests" in tools and not image.stack.collective_tests:
+        cause = f"nccl-tests needs NCCL or RCCL, which the family {image.settings.family} does not have"
+        advice, fix = "Remove it from `tools`.", ({"tools": [tool for tool in tools if tool != "nccl-tests"]},)
+        yield error("tools", cause, "It cannot be compiled.", advice, "NVIDIA/nccl-tests README.md", changes=fix)
