@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -45,6 +46,27 @@ class InputError(ImagegenError):
     @classmethod
     def at(cls, file: object, message: str, line: int | None = None) -> InputError:
         return cls(Problem(Location(str(file), line), message))
+
+
+class Problems:
+    """Collects what several steps find, so that the user sees it all at once."""
+
+    def __init__(self, *found: Problem) -> None:
+        self.found = list(found)
+
+    def add(self, where: Location, message: str) -> None:
+        self.found.append(Problem(where, message))
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.found += error.problems
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError(*self.found)
 
 
 class MachineError(ImagegenError):

@@ -99,7 +99,12 @@ class MatrixFile:
     name: str
     path: Path
     folder: Path  # what its paths are relative to
-    shipped: bool = False
+    shipped: bool = False  # then `folder` is the working folder, and the files that it copies lie beside `path`
+    runtime_source: Path | None = None  # imagegen's own source, to mount in place of a rendered copy
+
+    @property
+    def sources(self) -> Path:
+        return self.path.parent
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,17 @@ class Wanted:
     text: str
     key: str
     where: Location
+
+
+@dataclass(frozen=True)
+class Pins:
+    """What the lock holds for one image."""
+
+    locked: bool = False
+    base: str | None = None  # a digest
+    refs: Mapping[str, str] = field(default_factory=dict)  # a moving requirement, and the fixed one in its place
+    framework: tuple[str, ...] = ()  # name==version, installed with the framework
+    packages: tuple[str, ...] = ()  # the same, on top of it
 
 
 @dataclass(frozen=True)
@@ -123,6 +139,8 @@ class Image:
     stack: Stack
     where: Callable[[str], Location] = field(compare=False, repr=False)  # the place that sets a dotted key
     wanted: tuple[Wanted, ...] = ()
+    pip_files: tuple[Path, ...] = ()  # requirements files with their includes, and local packages
+    pins: Pins = Pins()
     tools: tuple[str, ...] = ()  # asked for, or needed by the launcher of a cell that shares this image
     findings: tuple[Finding, ...] = ()
 

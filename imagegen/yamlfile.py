@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,16 @@ def read_yaml(path: Path, *, max_bytes: int = MAX_BYTES, max_values: int = MAX_V
 def without_lines(data: Any, file: str) -> Document:
     """Data from elsewhere than a YAML file, such as a flag."""
     return Document(file, _Node(data, 0))
+
+
+def located(data: Any, file: str, line_of: Callable[[tuple[str, ...]], int]) -> Document:
+    """Data from a file in another format, which can tell the line of each path of keys."""
+
+    def node(value: Any, keys: tuple[str, ...]) -> _Node:
+        below = {key: node(item, (*keys, key)) for key, item in value.items()} if isinstance(value, dict) else {}
+        return _Node(value, line_of(keys), {key: (child.line, child) for key, child in below.items()})
+
+    return Document(file, node(data, ()))
 
 
 def parse_yaml(text: str, file: str, *, max_values: int = MAX_VALUES) -> Document:
@@ -135,7 +146,9 @@ class _Reader:
             node = _Node((None if event.value in _NULLS else Unquoted(event.value)) if plain else event.value, line)
         else:
             self.count(1, depth, line)
-            node = self.sequence(line, depth) if isinstance(event, yaml.SequenceStartEvent) else self.mapping(line, depth)
+            node = (
+                self.sequence(line, depth) if isinstance(event, yaml.SequenceStartEvent) else self.mapping(line, depth)
+            )
             node.height = 1 + max((child.height for _, child in node.children.values()), default=0)
         node.size = self.values - before
         if event.anchor:
@@ -166,7 +179,9 @@ class _Reader:
             if not isinstance(key.value, str):
                 self.problem(key.line, "has a key that is not a name. Quote a value that starts with '{'.")
             elif key.value == "<<" and isinstance(key.value, Unquoted):
-                for source in [item for _, item in value.children.values()] if isinstance(value.value, list) else [value]:
+                for source in (
+                    [item for _, item in value.children.values()] if isinstance(value.value, list) else [value]
+                ):
                     if isinstance(source.value, dict):
                         merged = {**source.children, **merged}
                     else:

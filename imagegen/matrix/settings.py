@@ -83,6 +83,7 @@ class Run:
     devices: Annotated[tuple[Annotated[v.Text, v.matching(r"[\w-]+", "a device's id")], ...], v.OneOrMany] = _setting(
         ("all",), "Device ids on each host, `all` or `none`."
     )
+    cdi: bool = _setting(False, "Name the devices through CDI, as Podman needs, and not through the engine's driver.")
     master_port: v.Port | None = _setting(None, "The rendezvous port.")
     ssh_port: v.Port | None = _setting(None, "The port of the container's own sshd.")
     interface: v.Line | None = _setting(None, "The network interface for NCCL, Gloo, MPI and HCCL.")

@@ -66,7 +66,9 @@ def _listed(value: Any) -> Any:
 
 
 def _pairs(value: Any) -> Any:
-    """Compose's list form of a mapping: `NAME=value`, or a bare name that refers to itself."""
+    """As in Compose: a mapping or a list of `NAME=value`, where a name without a value refers to itself."""
+    if isinstance(value, dict):
+        return {name: f"${{{name}}}" if text is None else text for name, text in value.items()}
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         return value
     return {name: text if equals else f"${{{name}}}" for name, equals, text in (v.partition("=") for v in value)}

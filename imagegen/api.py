@@ -1,0 +1,234 @@
+"""The Python API. Each command of the CLI is one of these functions and some printing."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+from imagegen import output, rules
+from imagegen.building import plan as planning
+from imagegen.building.options import BuildOptions
+from imagegen.building.plan import Planned
+from imagegen.building.results import Listener, Result
+from imagegen.building.schedule import carry_out
+from imagegen.engine.client import Engine
+from imagegen.engine.compose import run_job
+from imagegen.engine.finding import find_engine
+from imagegen.errors import ImagegenError, InputError, Location, MachineError, Problems, SettingError
+from imagegen.host import envfile
+from imagegen.host.facts import Host
+from imagegen.image import Finding, Image
+from imagegen.lock.file import Lock, lock_path, lock_text, misfits, read_lock, with_lock
+from imagegen.lock.resolve import Resolver
+from imagegen.matrix.loader import Matrix, load_matrix, located
+from imagegen.matrix.selection import select
+from imagegen.output import Changes
+from imagegen.render.files import matrix_files
+from imagegen.render.layout import ITSELF, Layout
+from imagegen.textfile import shown
+
+__all__ = [
+    "BuildOptions",
+    "Changes",
+    "Finding",
+    "Image",
+    "ImagegenError",
+    "IncompatibleError",
+    "InputError",
+    "Listener",
+    "MachineError",
+    "Matrix",
+    "Planned",
+    "Result",
+    "build",
+    "check",
+    "load",
+    "load_all",
+    "lock",
+    "plan",
+    "render",
+    "up",
+]
+
+Matrices = Matrix | str | Path | Sequence[Matrix | str | Path]
+
+
+class IncompatibleError(ImagegenError):
+    """Some images cannot work, and their matrix does not say to skip them. Nothing was written or built."""
+
+    def __init__(self, images: Sequence[Image]) -> None:
+        self.images = tuple(images)
+        super().__init__(f"{len(images)} incompatible: {', '.join(image.id for image in images[:10])}")
+
+
+def load(path: str | Path, only: Sequence[str] = (), overrides: Sequence[str] = ()) -> Matrix:
+    """Read and expand one matrix, with its lock. `only` and `overrides` take KEY=VALUE, as --only and --set do."""
+    return load_all([path], only, overrides)[0]
+
+
+def load_all(paths: Iterable[str | Path], only: Sequence[str] = (), overrides: Sequence[str] = ()) -> list[Matrix]:
+    """Several matrices that will share an output folder and an engine."""
+    problems, by_path = Problems(), {}
+    for path in paths:
+        with problems.collecting():
+            matrix = load_matrix(path, overrides)
+            by_path[matrix.file.path] = with_lock(matrix)
+    matrices = list(by_path.values())
+    owners: dict[str, Image] = {}
+    for image in (image for matrix in matrices for image in matrix.every_image):
+        for name in (image.id, *image.refs):
+            if (other := owners.setdefault(name, image).matrix) != image.matrix:
+                problems.add(
+                    image.where("tag"), f"{name} is also made by {shown(other.path)}. Change a `name` or a `tag`."
+                )
+    problems.raise_any()
+    if not only:
+        return matrices
+    ids = frozenset(image.id for image in select([image for m in matrices for image in m.every_image], only))
+    return [matrix for matrix in (replace(matrix, only=ids) for matrix in matrices) if matrix.images]
+
+
+def check(matrix: Matrix | str | Path, only: Sequence[str] = (), overrides: Sequence[str] = ()) -> Matrix:
+    """The matrix with findings and a verdict for each image. Needs no engine and no network."""
+    matrix = matrix if isinstance(matrix, Matrix) else load(matrix, only, overrides)
+    if matrix.checked:
+        return matrix
+    problems, judged = Problems(), []
+    for image in matrix.every_image:
+        try:
+            judged.append(replace(image, findings=rules.judge(image, matrix.catalog)))
+        except SettingError as error:
+            problems.found += located(error, image.where)
+    problems.raise_any()
+    matrix = replace(matrix, every_image=tuple(judged), checked=True)
+    return replace(matrix, warnings=(*matrix.warnings, *misfits(matrix)))
+
+
+def usable(matrices: Matrices) -> list[Matrix]:
+    """Checked matrices. Raises IncompatibleError unless each image can be built or is to be skipped."""
+    checked = [check(matrix) for matrix in ([matrices] if isinstance(matrices, Matrix | str | Path) else matrices)]
+    if refused := [i for matrix in checked for i in matrix.images if i.verdict == "incompatible" and not i.skipped]:
+        raise IncompatibleError(refused)
+    return checked
+
+
+def render(matrices: Matrices, out: str | Path = ".", *, check_only: bool = False) -> Changes:
+    """Write Dockerfiles, compose and bake files and .env. With `check_only`, just say what is stale."""
+    layout = Layout(Path(out).resolve())
+    return _render(usable(matrices), layout, None if check_only else find_engine())
+
+
+def _render(matrices: Sequence[Matrix], layout: Layout, engine: Engine | None) -> Changes:
+    """Writes nothing without an `engine`, which is asked only for the facts in .env and need not be running."""
+    files = {path: text for matrix in matrices for path, text in matrix_files(matrix, layout).items()}
+    whole = [layout.owner(matrix.file) for matrix in matrices if matrix.only is None]
+    if any(matrix.file.runtime_source is None for matrix in matrices):
+        whole.append(ITSELF)
+    with output.writing_to(layout.out) if engine else contextlib.nullcontext():
+        changes = output.compare(files, layout.out, force=layout.temporary)
+        changes.removed = output.left_over([layout.root / "dockerfiles", layout.root / "compose"], files, whole)
+        if engine is None:
+            return changes
+        host = Host(engine.info_if_running())
+        if layout.temporary:
+            output.state_folder(layout.state)
+        output.carry_out(changes, files)
+        for image in (image for matrix in matrices for image in matrix.images if not image.skipped):
+            own = Layout(layout.out).compose_file(image).with_name(".env") if layout.temporary else None
+            envfile.refresh(layout.compose_file(image).with_name(".env"), host.variables(image), own_from=own)
+        for path in changes.removed:
+            if path.name == "compose.yaml":
+                envfile.retire(path.with_name(".env"))
+        output.remove_empty_folders(changes)
+    return changes
+
+
+def _build_layout(matrices: Sequence[Matrix], out: str | Path) -> Layout:
+    return Layout(Path(out).resolve(), temporary=any(matrix.overridden for matrix in matrices))
+
+
+def plan(matrices: Matrices, out: str | Path = ".", options: BuildOptions | None = None) -> list[Planned]:
+    """What `build` would do for each image, and why. Writes nothing into the project."""
+    checked, engine = usable(matrices), find_engine()
+    host = Host(engine.info_if_running())
+    return planning.plan(checked, _build_layout(checked, out), engine, host, options or BuildOptions())
+
+
+def build(
+    matrices: Matrices, out: str | Path = ".", options: BuildOptions | None = None, listener: Listener | None = None
+) -> list[Result]:
+    """Check, render, build what changed and try each image. A build that fails is a result, not an exception."""
+    checked, engine = usable(matrices), find_engine()
+    options, listener = options or BuildOptions(), listener or Listener()
+    if (options.provenance or options.sbom) and not options.push:
+        raise InputError.at("--provenance and --sbom", "are attached in the registry, so they need --push.")
+    layout = _build_layout(checked, out)
+    _render(checked, layout, engine)
+    # A remote builder can push without an engine here.
+    host = Host(engine.info_if_running() if options.builder and options.push else engine.info)
+    planned = planning.plan(checked, layout, engine, host, options)
+    for note in dict.fromkeys(
+        n for item in planned if item.action == "build" for n in host.access.of(item.image).notes
+    ):
+        listener.note(note)
+    return carry_out(planned, layout, engine, options, listener)
+
+
+def the_one_job(matrices: Matrices) -> Image:
+    images = [image for matrix in usable(matrices) for image in matrix.images if not image.skipped]
+    if len(images) != 1:
+        choices = ", ".join(f"id={image.id}" for image in images[:10]) or "every image is skipped"
+        raise InputError.at("--only", f"must leave one job to start, not {len(images)}: {choices}")
+    return images[0]
+
+
+def up(matrices: Matrices, out: str | Path = ".", *, detach: bool = False, listener: Listener | None = None) -> int:
+    """Build the one job's image if needed and run it. Returns the code of the first node that fails, else 0."""
+    checked = usable(matrices)
+    image = the_one_job(checked)
+    if failed := [result for result in build(checked, out, listener=listener) if result.status == "failed"]:
+        raise ImagegenError(f"{failed[0].id} was not started, since its build failed.")
+    return start(checked, image, out, detach=detach)
+
+
+def start(
+    matrices: Sequence[Matrix], image: Image, out: str | Path, *, detach: bool = False, logs: TextIO | None = None
+) -> int:
+    file = _build_layout(matrices, out).compose_file(image)
+    return run_job(find_engine(), file, detach=detach or not image.settings.run.command, logs=logs)
+
+
+def lock(
+    path: str | Path,
+    only: Sequence[str] = (),
+    out: str | Path = ".",
+    *,
+    update: bool = False,
+    listener: Listener | None = None,
+) -> Path:
+    """Write the matrix's lock and return its path. Pins that still fit are kept unless `update`."""
+    matrix = load_matrix(path)
+    if only:
+        matrix = replace(matrix, only=frozenset(image.id for image in select(matrix.every_image, only)))
+    [matrix] = usable(matrix)
+    target = lock_path(matrix.file)
+    old = None if update and not only else read_lock(target)
+    layout, engine = Layout(Path(out).resolve(), temporary=True), find_engine()
+    resolver = Resolver(matrix, layout, engine, listener or Listener(), fresh=update)
+    _render([matrix], layout, engine)
+    text = lock_text(resolver.lock(old or Lock()))
+    with output.writing_to(target.parent):
+        output.write_atomically(target, text)
+    return target
+
+
+def stale_locks(matrices: Iterable[Matrix]) -> list[str]:
+    """What keeps these checked matrices from being wholly locked."""
+    missing = (Location(shown(lock_path(matrix.file))) for matrix in matrices if not matrix.has_lock)
+    return [
+        *(f"{where}  does not exist. Run `imagegen lock`." for where in missing),
+        *(str(p) for m in matrices for p in misfits(m)),
+    ]

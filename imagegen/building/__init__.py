@@ -1,0 +1,1 @@
+"""Deciding what to build, and carrying it out."""

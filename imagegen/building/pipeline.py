@@ -1,0 +1,227 @@
+"""One image's way: build under a temporary name, try it, and only then tag and push."""
+
+from __future__ import annotations
+
+import re
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+from imagegen.building.fingerprint import Fingerprint
+from imagegen.building.options import BuildOptions
+from imagegen.building.plan import Planned, remote_digests
+from imagegen.building.results import Listener, Result
+from imagegen.building.sharing import SharedStages
+from imagegen.engine.buildx import Builder, Request
+from imagegen.engine.client import EngineError
+from imagegen.engine.progress import Progress
+from imagegen.engine.trial import Check, try_image
+from imagegen.errors import MachineError
+from imagegen.render.dockerfile import base_of
+
+_FOR_GOOD = re.compile(r"denied|unauthorized|forbidden|insufficient_scope|\b40[13]\b", re.IGNORECASE)
+_HINTS = {
+    "failed to resolve source metadata": "The base image cannot be fetched. Log in, set `base` or "
+    "build.registry_mirror, or make a base with `imagegen bootstrap`.",
+    "exec format error": "This builder cannot run that platform. Use a native one with --builder, or install QEMU.",
+    "no space left on device": "The builder's disk is full. `docker buildx prune` frees its cache.",
+    "network.host is not allowed": "Start the builder with --allow-insecure-entitlement network.host.",
+    "buildkit-syft-scanner": "An SBOM needs the docker/buildkit-syft-scanner image. Mirror it, or leave out --sbom.",
+    "The user requested (constraint)": "A requirement conflicts with a protected or locked package; see `unpin`.",
+}
+
+
+class Failure(Exception):
+    def __init__(self, reason: str, tail: Sequence[str] = (), stage: str | None = None) -> None:
+        super().__init__(reason)
+        self.tail, self.stage = list(tail), stage
+
+
+def cache_specs(given: Sequence[str], tags: Sequence[str], *, export: bool) -> list[str]:
+    # A cache that cannot be written is no reason to lose the image.
+    options = ",mode=max,image-manifest=true,oci-mediatypes=true,ignore-error=true" if export else ""
+    specs = []
+    for cache in given:
+        refs = [cache] if ":" in cache.rpartition("/")[2] else [f"{cache}:{tag}" for tag in tags]
+        specs += [cache] if "=" in cache else [f"type=registry,ref={ref}{options}" for ref in refs]
+    return specs
+
+
+class Pipeline:
+    def __init__(
+        self,
+        planned: Planned,
+        builder: Builder,
+        options: BuildOptions,
+        shared: SharedStages,
+        listener: Listener,
+        log: Path,
+    ) -> None:
+        assert planned.filled and planned.fingerprint
+        self.planned, self.image, self.fingerprint = planned, planned.image, planned.fingerprint
+        self.builder, self.engine, self.options = builder, builder.engine, options
+        self.shared, self.listener, self.log_path = shared, listener, log
+        self.request, self.redact = planned.filled.request()
+        self.result = Result(self.image.id, self.image.ref, "built", log=log)
+        self.log: TextIO
+
+    def run(self, own_stages: Sequence[str]) -> Result:
+        started, failed_stage = time.monotonic(), None
+        try:
+            with self.log_path.open("w", encoding="utf-8", buffering=1) as self.log:
+                self._carry_out(own_stages)
+        except (Failure, EngineError) as failure:
+            self.result.status, self.result.reason = "failed", self.redact(str(failure))
+            if isinstance(failure, Failure):
+                self.result.tail, failed_stage = failure.tail, failure.stage
+        except OSError as error:
+            raise MachineError(f"cannot write {self.log_path}: {error.strerror}.") from error
+        finally:
+            self.shared.release(self.image.id, self.fingerprint.stage_keys.get(failed_stage or ""))
+        self.result.seconds = round(time.monotonic() - started, 1)
+        return self.result
+
+    def _carry_out(self, own_stages: Sequence[str]) -> None:
+        options, keys = self.options, self.fingerprint.stage_keys
+        ops = [f"ops-{keys['ops']}"] if "ops" in keys else []
+        tags = ops if options.ops_only else [self.image.id, *ops]
+        request = replace(
+            self.request,
+            labels=self._with_base().labels(),
+            cache_from=[] if options.force else cache_specs(options.cache_from, tags, export=False),
+            for_registry=options.push or bool(options.cache_to),
+        )
+        first = replace(
+            request,
+            fresh_stages=[*own_stages, "final"] if options.force else (),
+            pull=(options.force or options.pull) and self._base_is_remote(),
+            cache_to=cache_specs(options.cache_to, tags, export=True),
+        )
+        if options.ops_only:
+            self._build(replace(first, target="ops"))
+            return
+        if self.planned.action == "build" or options.cache_to:
+            self._build_and_try(first)
+        else:
+            self.result.size = self.engine.size(self.image.ref)
+        if options.push:
+            self._push(
+                replace(request, tags=self.image.refs, output="push", provenance=options.provenance, sbom=options.sbom)
+            )
+
+    def _with_base(self) -> Fingerprint:
+        """Record the digest of a base that only the registry has, so that a later --pull can compare."""
+        if "base digest" in self.fingerprint.inputs:
+            return self.fingerprint
+        found = remote_digests(self.engine, [base_of(self.image)]).get(base_of(self.image))
+        if not found:
+            return self.fingerprint
+        return replace(self.fingerprint, inputs={**self.fingerprint.inputs, "base digest": found})
+
+    def _base_is_remote(self) -> bool:
+        return not self.image.pins.base and bool(remote_digests(self.engine, [base_of(self.image)]))
+
+    def _build_and_try(self, request: Request) -> None:
+        info = self.engine.info_if_running()
+        holds_all = info and (
+            len(request.platforms) == 1 or (info.containerd_store and self.builder.driver == "docker")
+        )
+        native = [platform for platform in request.platforms if info and platform == info.platform]
+        if not holds_all:
+            self._build(request)
+            request = replace(request, platforms=native, fresh_stages=(), cache_to=())
+        if not request.platforms:
+            self.result.checks = [Check("container test", "skipped", "no engine here can run it")]
+            return
+        candidate = f"imagegen-candidate:{uuid.uuid4().hex[:12]}"
+        try:
+            self._build(replace(request, tags=[candidate], output="load"))
+            self._try(candidate)
+            for ref in self.image.refs:
+                self.engine.tag(candidate, ref)
+            self.result.size = self.engine.size(candidate)
+        finally:
+            self.engine.untag(candidate)
+
+    def _try(self, ref: str) -> None:
+        self.listener.activity(self.image, "trying the image in a container")
+        progress = Progress()
+        step = progress.feed("#1 container test")
+        assert step
+        self.result.steps.append(step)
+        checks = try_image(self.builder, self.image, ref, lambda line: progress.feed(f"#1 0.0 {self._logged(line)}"))
+        self.result.checks = [replace(check, detail=self.redact(check.detail)) for check in checks]
+        failed = [f"{check.name} {check.detail}" for check in self.result.checks if check.status == "failed"]
+        step.seconds, step.state = round(time.time() - step.started, 1), "failed" if failed else "done"
+        if failed:
+            self._stop_if_interrupted()
+            raise Failure(f"the container test failed: {'; '.join(failed)}", [t for t in step.tail if t[:3] != '[{"'])
+
+    def _push(self, request: Request) -> None:
+        for attempt in range(1, self.options.push_attempts + 1):
+            self.listener.activity(self.image, "pushing" + (f", attempt {attempt}" if attempt > 1 else ""))
+            try:
+                self._build(request)
+            except Failure as failure:
+                if attempt == self.options.push_attempts or _FOR_GOOD.search(str(failure)):
+                    raise Failure(f"the push failed (attempt {attempt}); {failure}", failure.tail) from None
+                for _ in range(10 * 2**attempt):
+                    self._stop_if_interrupted()
+                    time.sleep(0.1)
+            else:
+                self.result.pushed = True
+                return
+
+    def _logged(self, line: str) -> str:
+        line = self.redact(line)
+        self.log.write(line + "\n")
+        return line
+
+    def _stop_if_interrupted(self) -> None:
+        if self.builder.stopped:
+            raise KeyboardInterrupt
+
+    def _build(self, request: Request) -> None:
+        progress, keys = Progress(), self.fingerprint.stage_keys
+
+        def on_line(line: str) -> None:
+            step = progress.feed(self._logged(line))
+            if step and step.state == "running" and not step.name.startswith(("[internal]", "[context", "[auth")):
+                self.listener.activity(self.image, step.title)
+            elif (
+                step
+                and step.ends_stage
+                and step.stage in keys
+                and step.state in ("done", "cached")
+                and len(request.platforms) == 1
+            ):
+                self.shared.finish([keys[str(step.stage)]])
+
+        succeeded = self.builder.build(request, on_line)
+        self.result.steps += progress.steps.values()
+        if succeeded:
+            self.shared.finish(key for name, key in keys.items() if name != "packages" or not request.target)
+            for step in progress.steps.values():
+                if step.state == "failed" and step.name.startswith("exporting cache"):
+                    self.listener.note(f"{self.image.id}: the cache was not exported: {step.error}")
+                for line in step.tail:
+                    if line.startswith("imagegen: "):
+                        self.listener.note(f"{self.image.id}: {line.removeprefix('imagegen: ')}")
+            return
+        self._stop_if_interrupted()
+        if self.builder.driver in ("docker", "docker-container"):
+            self.engine.ping()
+        raise failure_of(progress)
+
+
+def failure_of(progress: Progress) -> Failure:
+    step, error = progress.failed_step(), progress.last_error()
+    tail = list(step.tail) if step else []
+    seen = "\n".join([error, step.name if step else "", *tail])
+    hint = next((f"\n{hint}" for symptom, hint in _HINTS.items() if symptom in seen), "")
+    if step and tail:
+        return Failure(f"{step.title[:160]} failed.{hint}", tail, step.stage)
+    return Failure(f"{step.title[:160] + ': ' if step else ''}{error.removeprefix('failed to solve: ')}{hint}")

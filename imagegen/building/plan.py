@@ -1,0 +1,138 @@
+"""What `build` would do for each image, and why."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from imagegen.building.fingerprint import FINGERPRINT, Fingerprint, Fingerprints
+from imagegen.building.options import BuildOptions
+from imagegen.building.request import Filled, fill
+from imagegen.engine import registry
+from imagegen.engine.client import Engine, EngineError, LocalImage
+from imagegen.host.facts import Host
+from imagegen.image import Image
+from imagegen.matrix.loader import Matrix
+from imagegen.render.dockerfile import base_of, dockerfile
+from imagegen.render.files import SCRIPTS
+from imagegen.render.inputs import inputs_of
+from imagegen.render.layout import Layout
+
+Action = Literal["build", "push", "unchanged", "skipped"]
+_LOOKUPS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Planned:
+    """`push` means that the engine has the image and the registry does not."""
+
+    image: Image
+    action: Action
+    reasons: tuple[str, ...]
+    unpinned: tuple[str, ...] = ()
+    fingerprint: Fingerprint | None = None
+    filled: Filled | None = None
+    is_local: bool = False
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "id": self.image.id,
+            "ref": self.image.ref,
+            "action": self.action,
+            "reasons": self.reasons,
+            "unpinned": self.unpinned,
+            "fingerprint": self.fingerprint and self.fingerprint.labels()[FINGERPRINT],
+        }
+
+
+def unpinned_inputs(image: Image) -> tuple[str, ...]:
+    settings, pins = image.settings, image.pins
+    moving = [wanted.text for wanted in image.wanted if "://" in wanted.text and wanted.text not in pins.refs]
+    deepspeed = pins.refs.get(settings.deepspeed or "", settings.deepspeed or "base")
+    found = {
+        f"base {base_of(image)}": not pins.base and "@" not in base_of(image),
+        f"deepspeed {deepspeed}": not re.fullmatch(r"base|\d+(\.\d+)+|(.*@)?[0-9a-f]{40}", deepspeed),
+        "Python packages": not pins.locked and bool(image.stack.installs or image.wanted or deepspeed != "base"),
+        **{text: not re.search(r"[@=][0-9a-f]{40}", text) for text in moving},
+        "system packages": bool(settings.os_packages or image.tools),
+        "what `steps` fetch": bool(settings.steps),
+    }
+    return tuple(name for name, is_unpinned in found.items() if is_unpinned)
+
+
+def plan(
+    matrices: Sequence[Matrix], layout: Layout, engine: Engine, host: Host, options: BuildOptions
+) -> list[Planned]:
+    images = [(matrix, image) for matrix in matrices for image in matrix.images]
+    wanted = [image for _, image in images if image.verdict != "incompatible"]
+    refs, bases = [ref for image in wanted for ref in image.refs], {base_of(image) for image in wanted}
+    local = engine.images([*refs, *bases]) if engine.info_if_running() else {}
+    with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
+        pushed = dict(zip(refs, pool.map(lambda ref: _pushed(engine, ref), refs if options.push else ()), strict=False))
+    digests = {base: local[base].digest for base in bases if base in local}
+    if options.pull:
+        digests.update(remote_digests(engine, {base_of(image) for image in wanted if not image.pins.base}))
+    fingerprints, planned = Fingerprints(), []
+    for matrix, image in images:
+        if image.verdict == "incompatible":
+            errors = (finding.message.splitlines()[0] for finding in image.findings if finding.severity == "error")
+            planned.append(Planned(image, "skipped", tuple(errors)))
+            continue
+        filled = fill(image, inputs_of(image, layout), layout, host)
+        text = dockerfile(image, filled.inputs, matrix.catalog.deepspeed_repository)
+        base = image.pins.base or digests.get(base_of(image))
+        # The scripts are read at their source, since `plan` renders nothing.
+        inputs = replace(filled.inputs, scripts=image.matrix.runtime_source or SCRIPTS)
+        fingerprint = fingerprints.of(image, inputs, text, filled.arguments, base)
+        action, reasons = _decide(image, fingerprint, local, pushed, options)
+        planned.append(Planned(image, action, reasons, unpinned_inputs(image), fingerprint, filled, image.ref in local))
+    return planned
+
+
+def remote_digests(engine: Engine, refs: Iterable[str]) -> dict[str, str]:
+    """Of those that a registry has and will tell about."""
+    found = {}
+    for ref in refs:
+        try:
+            found[ref] = registry.digest(engine, ref)
+        except EngineError:
+            continue
+    return {ref: digest for ref, digest in found.items() if digest}
+
+
+def _pushed(engine: Engine, ref: str) -> Mapping[str, str] | None:
+    try:
+        return registry.labels(engine, ref)
+    except EngineError:
+        return None  # many registries answer "denied" for a repository that does not exist yet; the push will tell
+
+
+def _decide(
+    image: Image,
+    fingerprint: Fingerprint,
+    local: Mapping[str, LocalImage],
+    pushed: Mapping[str, Mapping[str, str] | None],
+    options: BuildOptions,
+) -> tuple[Action, tuple[str, ...]]:
+    def differences(place: str, labels: Mapping[str, Mapping[str, str] | None]) -> tuple[str, ...]:
+        for ref in image.refs:
+            if (found := labels.get(ref)) is None:
+                return (f"{ref} is not in {place}",)
+            changes = fingerprint.changes(found, base_must_be_known=options.pull)
+            if changes is None:
+                return (f"{ref} in {place} was not built by `imagegen build`",)
+            if changes:
+                return tuple(f"{name} changed" for name in changes)
+        return ()
+
+    if options.force:
+        return "build", ("--force was given",)
+    here = differences("the engine", {ref: local[ref].labels for ref in image.refs if ref in local})
+    if not options.push:
+        return ("build", here) if here else ("unchanged", ("the engine has it",))
+    if there := differences("the registry", pushed):
+        return "build" if here else "push", there
+    return "unchanged", ("the registry has it",)

@@ -1,0 +1,72 @@
+"""An image's build inputs, with this host's values filled in as Compose would fill them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from imagegen.engine.buildx import Request
+from imagegen.errors import MachineError
+from imagegen.host import envfile
+from imagegen.host.facts import Host
+from imagegen.image import Image
+from imagegen.redaction import Redactor
+from imagegen.render.inputs import NETWORK, PROXY_VARIABLES, WHEELHOUSE, BuildInputs
+from imagegen.render.layout import Layout
+
+
+@dataclass(frozen=True)
+class Filled:
+    image: Image
+    inputs: BuildInputs
+    variables: Mapping[str, str]
+    host_secrets: tuple[str, ...]
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        return {name: self.variables[name] for name in self.inputs.handed_on if name in self.variables}
+
+    def request(self) -> tuple[Request, Redactor]:
+        """Raises MachineError if a secret or a folder that the matrix names is not here."""
+        secrets, hidden = {}, list(self.host_secrets)
+        for secret in self.inputs.secrets:
+            if secret.variable:
+                if secret.variable not in self.variables:
+                    raise self._missing(f"secrets.{secret.id}", f"the variable {secret.variable} is not set")
+                secrets[secret.id] = ("env", secret.variable)
+                hidden.append(self.variables[secret.variable])
+            elif file := secret.file or self.variables.get(secret.file_variable or ""):
+                path = Path(file).expanduser()
+                if not path.exists():
+                    key = secret.id if secret.id == "ca_bundle" else f"secrets.{secret.id}"
+                    raise self._missing(key, f"{path} does not exist")
+                secrets[secret.id] = ("src", str(path))
+                hidden += [path.read_text(errors="replace")] if secret.id in self.image.settings.build.secrets else []
+        contexts = {"imagegen": str(self.inputs.scripts)}
+        if wheelhouse := self.inputs.wheelhouse or self.variables.get(WHEELHOUSE):
+            contexts["wheelhouse"] = os.path.expanduser(wheelhouse)
+            if not os.path.isdir(contexts["wheelhouse"]):
+                raise self._missing("wheelhouse", f"{wheelhouse} is not a folder")
+        settings = self.image.settings
+        proxies = {name: value for name, value in settings.build.args.items() if name in PROXY_VARIABLES}
+        request = Request(
+            dockerfile=self.inputs.dockerfile,
+            context=self.inputs.context.root,
+            contexts=contexts,
+            secrets=secrets,
+            arguments={**proxies, **self.arguments},
+            platforms=settings.platform,
+            network=settings.build.network or self.variables.get(NETWORK),
+            environment={name: self.variables[name] for kind, name in secrets.values() if kind == "env"},
+        )
+        return request, Redactor(hidden)
+
+    def _missing(self, key: str, reason: str) -> MachineError:
+        return MachineError(f"{self.image.where(f'build.{key}')}  build.{key}: {reason}.")
+
+
+def fill(image: Image, inputs: BuildInputs, layout: Layout, host: Host) -> Filled:
+    own = envfile.own_variables(Layout(layout.out).compose_file(image).with_name(".env"))
+    return Filled(image, inputs, {**host.variables(image), **own, **os.environ}, host.access.of(image).secrets)

@@ -1,0 +1,130 @@
+"""Build the planned images side by side, within the builder's memory, with each shared stage built once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+from imagegen.building.options import BuildOptions
+from imagegen.building.pipeline import Pipeline
+from imagegen.building.plan import Planned
+from imagegen.building.results import Listener, Result, Status, write_record
+from imagegen.building.sharing import SharedStages
+from imagegen.engine.buildx import Builder
+from imagegen.engine.client import Engine, EngineInfo
+from imagegen.errors import MachineError
+from imagegen.matrix.sizes import GIB
+from imagegen.output import state_folder, writing_to
+from imagegen.render.layout import Layout
+
+# Op compiles take turns and size themselves. What runs beside them is pip and the export, or an extension's compile.
+_MEMORY_AN_IMAGE = 4 * GIB
+_MOST_AT_ONCE = 8
+
+
+def side_by_side(info: EngineInfo | None, planned: Sequence[Planned]) -> int:
+    if any(item.image.settings.extensions for item in planned):
+        return 1  # each of those compiles counts on all the memory
+    return max(1, min(info.cpus, info.memory // _MEMORY_AN_IMAGE, _MOST_AT_ONCE)) if info else 2
+
+
+def _require_abilities(builder: Builder, planned: Sequence[Planned], options: BuildOptions) -> None:
+    several = [item.image.id for item in planned if len(item.image.settings.platform) > 1]
+    needs = {
+        "export a cache": options.cache_to,
+        "attach provenance or an SBOM": options.provenance or options.sbom,
+        "build for several platforms": several,
+    }
+    for what in filter(needs.get, needs):
+        builder.require_exports(what)
+    if several and builder.driver != "docker" and not options.push:
+        raise MachineError(
+            f"{several[0]} has several platforms, which this builder can only send to a registry. Add --push."
+        )
+
+
+def carry_out(
+    planned: Sequence[Planned], layout: Layout, engine: Engine, options: BuildOptions, listener: Listener
+) -> list[Result]:
+    """One result for each planned image, in their order. Cells that share an image share its result."""
+    results: dict[object, Result] = {}
+    todo: dict[object, Planned] = {}
+
+    def identity(item: Planned) -> object:
+        if item.action == "skipped":
+            return item.image.id
+        return item.fingerprint.stage_keys.get("ops") if options.ops_only and item.fingerprint else item.image.refs
+
+    for item in planned:
+        if item.action in ("build", "push") and identity(item):
+            todo.setdefault(identity(item), item)
+    for item in planned:
+        if identity(item) not in todo and identity(item) not in results:
+            status: Status = "unchanged" if item.action == "unchanged" else "skipped"
+            reason = "; ".join(item.reasons) if item.action in ("unchanged", "skipped") else "it has no ops stage"
+            size = engine.size(item.image.ref) if item.is_local else None
+            results[identity(item)] = Result(item.image.id, item.image.ref, status, size=size, reason=reason)
+            listener.finished(results[identity(item)])
+    if todo:
+        results.update(zip(todo, _Run(list(todo.values()), layout, engine, options, listener).results(), strict=True))
+    ordered = [replace(results[identity(item)], id=item.image.id, ref=item.image.ref) for item in planned]
+    write_record(layout, ordered)
+    return ordered
+
+
+class _Run:
+    def __init__(
+        self, todo: Sequence[Planned], layout: Layout, engine: Engine, options: BuildOptions, listener: Listener
+    ) -> None:
+        self.options, self.listener, self.shared = options, listener, SharedStages()
+        self.builder = Builder(engine, options.builder)
+        _require_abilities(self.builder, todo, options)
+        with writing_to(layout.out):
+            logs = state_folder(layout.state) / "logs"
+            logs.mkdir(exist_ok=True)
+        self.all = [
+            Pipeline(item, self.builder, options, self.shared, listener, logs / f"{item.image.id}.log") for item in todo
+        ]
+        self.slots = options.jobs or side_by_side(engine.info_if_running(), todo)
+        self.waiting = list(self.all)
+        self.running: list[Future[Result]] = []
+        self.failed = False
+
+    def results(self) -> list[Result]:
+        with ThreadPoolExecutor(self.slots) as pool:
+            try:
+                with self.shared.changed:
+                    while self.waiting or self.running:
+                        self._collect()
+                        self._start(pool)
+                        if self.running:
+                            self.shared.changed.wait(0.1)
+            except BaseException:
+                self.builder.stop()
+                raise
+        return [pipeline.result for pipeline in self.all]
+
+    def _collect(self) -> None:
+        for future in [future for future in self.running if future.done()]:
+            self.running.remove(future)
+            self.failed |= future.result().status == "failed"
+            self.listener.finished(future.result())
+
+    def _start(self, pool: ThreadPoolExecutor) -> None:
+        for pipeline in list(self.waiting):
+            if len(self.running) >= self.slots:
+                return
+            keys, result = pipeline.fingerprint.stage_keys, pipeline.result
+            if self.failed and not self.options.keep_going:
+                self._give_up(pipeline, "skipped", "another image failed; --keep-going builds the rest")
+            elif reason := self.shared.failure(keys):
+                self._give_up(pipeline, "failed", reason)
+            elif (own_stages := self.shared.claim(result.id, keys)) is not None:
+                self.waiting.remove(pipeline)
+                self.running.append(pool.submit(pipeline.run, own_stages))
+
+    def _give_up(self, pipeline: Pipeline, status: Status, reason: str) -> None:
+        self.waiting.remove(pipeline)
+        pipeline.result = Result(pipeline.image.id, pipeline.image.ref, status, reason=reason)
+        self.listener.finished(pipeline.result)

@@ -1,0 +1,5 @@
+"""Parse, call, print."""
+
+from imagegen.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,87 @@
+"""The table of commands, and the one place where an error becomes a message and an exit code."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from imagegen.cli import building, checking
+from imagegen.cli.terminal import terminal
+from imagegen.errors import ImagegenError, InputError, MachineError
+from imagegen.version import __version__
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    name="imagegen",
+    help="One version matrix becomes checked, built and verified training images, and the files that start them.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    checking.check,
+    checking.render,
+    building.build,
+    building.up,
+    building.plan,
+    building.lock,
+    building.bootstrap,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"imagegen {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_show_version, help="Show the version.")
+    ] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")] = False,
+) -> None:
+    pass
+
+
+def _interrupt(*_: object) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    arguments = [word for word in sys.argv[1:] if word != "--debug"]  # so that it may stand after the command too
+    debug = "--debug" in sys.argv
+    terminal.begin(as_json="--json" in arguments)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        app(arguments, prog_name="imagegen")
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            terminal.error(ImagegenError("interrupted. A build resumes from the cache on the next run."))
+        elif ending.code == InputError.exit_code:
+            terminal.close_json("the command line was not understood.")
+        raise
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except Exception as error:
+        if debug:
+            raise
+        known = _known(error)
+        terminal.error(known)
+        sys.exit(known.exit_code)
+
+
+def _known(error: Exception) -> ImagegenError:
+    if isinstance(error, ImagegenError):
+        return error
+    if isinstance(error, OSError):
+        return MachineError(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    return ImagegenError(f"a fault in imagegen itself: {error!r}. Please report it, with the output of --debug.")

@@ -1,0 +1,79 @@
+"""Where words go: to stdout, or with --json to stderr, so that stdout holds one document and nothing else."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any, TextIO
+
+from imagegen.errors import ImagegenError, InputError
+from imagegen.redaction import without_credentials
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_MOST_PROBLEMS = 100
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self.begin(as_json=False)
+
+    def begin(self, *, as_json: bool) -> None:
+        self.as_json, self._printed_json = as_json, False
+        self._console: Console | None = None
+
+    @property
+    def stream(self) -> TextIO:
+        return sys.stderr if self.as_json else sys.stdout
+
+    @property
+    def console(self) -> Console:
+        if self._console is None:
+            from rich.console import Console
+
+            self._console = Console(stderr=self.as_json, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        return self._console
+
+    def say(self, text: str = "", style: str | None = None) -> None:
+        text = without_credentials(text)
+        if self.stream.isatty():
+            self.console.print(text, style=style)
+        else:
+            print(
+                text.encode(self.stream.encoding or "utf-8", "replace").decode(self.stream.encoding or "utf-8"),
+                file=self.stream,
+                flush=True,
+            )
+
+    def document(self, data: dict[str, Any]) -> None:
+        if self.as_json and not self._printed_json:
+            self._printed_json = True
+            print(json.dumps(data), flush=True)
+
+    def close_json(self, message: str) -> None:
+        self.document({"images": [], "errors": [{"file": None, "line": None, "message": message}]})
+
+    def error(self, error: ImagegenError) -> None:
+        if not isinstance(error, InputError):
+            print(f"imagegen: {without_credentials(str(error))}", file=sys.stderr)
+            self.close_json(without_credentials(str(error)))
+            return
+        problems = [(problem.where, without_credentials(problem.message)) for problem in error.problems]
+        for where, message in problems[:_MOST_PROBLEMS]:
+            print(f"{where}  {message}", file=sys.stderr)
+        if len(problems) > _MOST_PROBLEMS:
+            print(f"and {len(problems) - _MOST_PROBLEMS} more.", file=sys.stderr)
+        errors = [{"file": where.file, "line": where.line, "message": message} for where, message in problems]
+        self.document({"images": [], "errors": errors})
+
+
+terminal = Terminal()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

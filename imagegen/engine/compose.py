@@ -1,0 +1,43 @@
+"""Run a compose file as one job: every node is waited for, and the first failure stops the rest."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import TextIO
+
+from imagegen.engine.client import Engine, EngineError
+
+_LOG_SECONDS = 5
+
+
+def run_job(engine: Engine, file: Path, *, detach: bool = False, logs: TextIO | None = None) -> int:
+    """The exit code of the first node that failed, else 0. The image must be there already."""
+    engine.require("compose")
+    compose = ["compose", "--file", str(file)]
+    # A job starts afresh, so that it shows no earlier log; a container that only waits keeps its state.
+    options = ["--detach", "--no-build", "--pull=never", "--remove-orphans", *([] if detach else ["--force-recreate"])]
+    follower = None
+    try:
+        engine.output(*compose, "up", *options)
+        if detach:
+            return 0
+        containers = engine.output(*compose, "ps", "--all", "--quiet").split()
+        follower = subprocess.Popen([engine.program, *compose, "logs", "--follow"], stdout=logs, start_new_session=True)
+        with ThreadPoolExecutor(len(containers)) as pool:
+            waits = [pool.submit(engine.output, "wait", name, start_new_session=True) for name in containers]
+            try:
+                return next(filter(None, (int(wait.result()) for wait in as_completed(waits))), 0)
+            finally:
+                engine.run(*compose, "stop")
+    except (EngineError, KeyboardInterrupt):
+        engine.run(*compose, "stop")
+        raise
+    finally:
+        if follower:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                follower.wait(_LOG_SECONDS)
+            follower.terminate()
+            follower.wait()

@@ -1,0 +1,1 @@
+"""The lock file: base digests, git commits and package versions."""

@@ -1,0 +1,127 @@
+"""Reading and writing `<matrix stem>.lock`, and giving each image the pins that still fit it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+
+from imagegen.errors import InputError, Location, Problem
+from imagegen.image import Image, MatrixFile, Pins
+from imagegen.matrix import values
+from imagegen.matrix.loader import Matrix
+from imagegen.render.dockerfile import base_of
+from imagegen.render.quoting import to_yaml
+from imagegen.textfile import read_text, shown
+from imagegen.yamlfile import read_yaml
+
+FORMAT_VERSION = "1"
+_MAX_BYTES, _MAX_VALUES = 16 * 1024**2, 1_000_000
+_Digest = Annotated[str, values.matching(r"sha256:[0-9a-f]{64}", "a digest")]
+_Pin = Annotated[str, values.matching(r"[\w.-]+==[\w.+!-]+", "NAME==VERSION")]
+_closed = with_config(ConfigDict(extra="forbid"))
+
+
+@_closed
+@dataclass(frozen=True)
+class Packages:
+    """The versions that one set of requirements resolved to."""
+
+    images: tuple[str, ...]  # for the reader; the key in the file is what ties an image to its packages
+    packages: tuple[_Pin, ...]
+
+
+@_closed
+@dataclass(frozen=True)
+class Lock:
+    bases: dict[str, _Digest] = field(default_factory=dict)
+    refs: dict[str, values.Line] = field(default_factory=dict)
+    frameworks: dict[str, Packages] = field(default_factory=dict)
+    packages: dict[str, Packages] = field(default_factory=dict)
+
+
+def lock_path(matrix: MatrixFile) -> Path:
+    return matrix.folder / f"{matrix.path.stem}.lock"
+
+
+def _key(*parts: object) -> str:
+    """Part of the file format: what goes into a key must not change between releases."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def framework_key(image: Image) -> str:
+    installs = [(list(install.requirements), install.variant) for install in image.stack.installs]
+    return _key(base_of(image), image.settings.platform[0], image.stack.python, installs, image.stack.numpy_below_2)
+
+
+def packages_key(image: Image) -> str:
+    settings = image.settings
+    wanted = sorted({*(wanted.text for wanted in image.wanted), *settings.extensions, *op_requirements(image)})
+    constraints = [read_text(path).split() for path in image.pip_files if path.suffix in (".txt", ".in")]
+    return _key(framework_key(image), settings.deepspeed, wanted, sorted(settings.unpin), constraints)
+
+
+def op_requirements(image: Image) -> list[str]:
+    ops = image.stack.ops
+    chosen = ops.needs.keys() - ops.excluded.keys() if ops.all else ops.promised
+    return sorted({need for op in chosen for need in ops.needs.get(op, ())})
+
+
+def read_lock(path: Path) -> Lock | None:
+    if not os.path.exists(path):
+        return None
+    document = read_yaml(path, max_bytes=_MAX_BYTES, max_values=_MAX_VALUES)
+    again = "`imagegen lock --update` writes it anew."
+    if document.problems or not isinstance(document.data, dict) or "version" not in document.data:
+        raise InputError(*document.problems, Problem(document.where(), f"is not a lock file of imagegen. {again}"))
+    data = {key: value for key, value in document.data.items() if key != "version" and value is not None}
+    if document.data["version"] != FORMAT_VERSION:
+        message = f"version: this imagegen reads format {FORMAT_VERSION}, not {document.data['version']}. Upgrade it."
+        raise InputError(Problem(document.where("version"), message))
+    try:
+        return TypeAdapter(Lock).validate_python(data)
+    except ValidationError as error:
+        faults = [
+            (fault["loc"], fault["msg"].removeprefix("Value error, ").rstrip(".")) for fault in error.errors()[:20]
+        ]
+        raise InputError(*(Problem(document.where(*at), f"{at[0]}: {text}. {again}") for at, text in faults)) from None
+
+
+def lock_text(lock: Lock) -> str:
+    sections = {name: dict(sorted(section.items())) for name, section in asdict(lock).items()}
+    return "# Written by `imagegen lock`. Commit it.\n" + to_yaml({"version": int(FORMAT_VERSION), **sections})
+
+
+def pins_of(image: Image, lock: Lock) -> Pins:
+    framework, packages = lock.frameworks.get(framework_key(image)), lock.packages.get(packages_key(image))
+    named = (image.settings.deepspeed or "", *image.settings.pip, *image.settings.extensions)
+    return Pins(
+        locked=packages is not None,
+        base=lock.bases.get(base_of(image)),
+        refs={text: lock.refs[text] for text in named if text in lock.refs},
+        framework=framework.packages if framework else (),
+        packages=packages.packages if packages else (),
+    )
+
+
+def with_lock(matrix: Matrix) -> Matrix:
+    lock = read_lock(lock_path(matrix.file))
+    if lock is None:
+        return matrix
+    return replace(
+        matrix, every_image=tuple(replace(i, pins=pins_of(i, lock)) for i in matrix.every_image), has_lock=True
+    )
+
+
+def misfits(matrix: Matrix) -> list[Problem]:
+    """Of a checked matrix with a lock: the images that it no longer covers."""
+    ids = [image.id for image in matrix.images if not image.pins.locked and image.verdict != "incompatible"]
+    if not matrix.has_lock or not ids:
+        return []
+    listed = ", ".join(ids[:5]) + (f" and {len(ids) - 5} more" if len(ids) > 5 else "")
+    message = f"no longer fits the matrix: the packages of {listed} are not pinned. Run `imagegen lock`."
+    return [Problem(Location(shown(lock_path(matrix.file))), message)]

@@ -1,0 +1,50 @@
+"""Git refs to commits."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+
+from imagegen.errors import ImagegenError, MachineError
+
+# The ref follows the last @ of the path; one before the path belongs to the user's name.
+_URL = re.compile(
+    r"(?P<before>.*?(?:git\+)?)(?P<url>[a-z]+://[^/\s]*/[^@#\s]*|git@[^@#\s]+)(?:@(?P<ref>[^#\s]+))?(?P<after>.*)"
+)
+
+
+def commit_of(url: str, ref: str) -> str:
+    if re.fullmatch(r"[0-9a-f]{40}", ref):
+        return ref
+    command = ["git", "ls-remote", "--", url, ref, f"{ref}^{{}}"]
+    try:
+        result = subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=120,
+            env={**os.environ, "GIT_TERMINAL_PROMPT": "0"},
+        )
+    except FileNotFoundError:
+        raise MachineError("git is not installed, and is needed to pin a git ref.") from None
+    except subprocess.TimeoutExpired:
+        raise ImagegenError(f"{url} gave no answer.") from None
+    if result.returncode:
+        raise ImagegenError(f"cannot ask {url} for {ref}: {result.stderr.strip().splitlines()[0]}")
+    commits = {name: commit for commit, name in map(str.split, result.stdout.splitlines())}
+    for name in (ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"):
+        if name in commits:
+            return commits[name]
+    if re.fullmatch(r"[0-9a-f]{7,39}", ref):
+        return ref  # a short commit does not move either
+    raise ImagegenError(f"{url} has no branch or tag {ref!r}.")
+
+
+def pinned_url(requirement: str) -> str:
+    """A git URL, alone or in a requirement, with its commit in place of its ref."""
+    found = _URL.fullmatch(requirement)
+    if not found:
+        raise ImagegenError(f"{requirement!r} is not a git URL that can be pinned.")
+    return f"{found['before']}{found['url']}@{commit_of(found['url'], found['ref'] or 'HEAD')}{found['after']}"

@@ -1,0 +1,149 @@
+"""Make a lock. Packages are resolved by the image's own pip on its own base, in a build that compiles nothing."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from imagegen.building.fingerprint import digest, stages
+from imagegen.building.pipeline import failure_of
+from imagegen.building.plan import remote_digests
+from imagegen.building.request import fill
+from imagegen.building.results import Listener
+from imagegen.engine.buildx import Builder
+from imagegen.engine.client import Engine
+from imagegen.engine.progress import Progress
+from imagegen.errors import ImagegenError
+from imagegen.host.facts import Host
+from imagegen.image import Image, Wanted
+from imagegen.lock import git
+from imagegen.lock.file import Lock, Packages, framework_key, op_requirements, packages_key, pins_of
+from imagegen.matrix.loader import Matrix
+from imagegen.render.dockerfile import base_of, dockerfile
+from imagegen.render.files import SCRIPTS
+from imagegen.render.inputs import inputs_of
+from imagegen.render.layout import Layout
+
+
+class Resolver:
+    def __init__(self, matrix: Matrix, layout: Layout, engine: Engine, listener: Listener, *, fresh: bool) -> None:
+        self.matrix, self.layout, self.engine, self.listener, self.fresh = matrix, layout, engine, listener, fresh
+        self.host = Host(engine.info)
+        self.refreshed: set[str] = set()
+
+    def lock(self, old: Lock) -> Lock:
+        """Keeps what still fits, unless `fresh`. With --only, the pins of the other images stay as they are."""
+        chosen = [image for image in self.matrix.images if image.verdict != "incompatible"]
+        new = Lock()
+        kept = Lock() if self.fresh else old
+        for image in chosen:
+            self._carry_over(image, kept, new)
+            self._pin_sources(image, new)
+            if packages_key(image) not in new.packages or framework_key(image) not in new.frameworks:
+                self._resolve(image, new)
+        for image in self.matrix.every_image:
+            if image.verdict != "incompatible":
+                self._carry_over(image, old, new)
+        return _with_ids(new, self.matrix)
+
+    def _carry_over(self, image: Image, old: Lock, new: Lock) -> None:
+        pins = pins_of(image, old)
+        if pins.base:
+            new.bases.setdefault(base_of(image), pins.base)
+        new.refs.update({**pins.refs, **new.refs})
+        for key, source, target in (
+            (framework_key(image), old.frameworks, new.frameworks),
+            (packages_key(image), old.packages, new.packages),
+        ):
+            if key in source:
+                target.setdefault(key, source[key])
+
+    def _pin_sources(self, image: Image, lock: Lock) -> None:
+        base = base_of(image)
+        if base not in lock.bases and "@" not in base:
+            local = self.engine.images([base]).get(base)
+            found = remote_digests(self.engine, [base]).get(base) or (local and local.has_manifest and local.digest)
+            if found:
+                lock.bases[base] = found
+            elif local:
+                self.listener.note(f"{base} is in no registry and has no digest, so it stays unpinned.")
+        for text in (*image.settings.pip, *image.settings.extensions):
+            if "git+" in text and text not in lock.refs:
+                lock.refs[text] = git.pinned_url(text)
+        written = image.settings.deepspeed or "base"
+        if written not in lock.refs and not re.fullmatch(r"base|[<>=!~].*|\d+(\.\d+)+", written):
+            repository = image.settings.build.args.get("DEEPSPEED_REPOSITORY", self.matrix.catalog.deepspeed_repository)
+            is_url = "://" in written or written.startswith("git@")
+            lock.refs[written] = git.pinned_url(written) if is_url else git.commit_of(repository, written)
+
+    def _resolve(self, image: Image, lock: Lock) -> None:
+        self.listener.activity(image, "resolving packages")
+        needs = op_requirements(image)
+        trial = replace(
+            image,
+            pins=pins_of(image, lock),
+            settings=replace(image.settings, pip=(*image.settings.pip, *needs)),
+            wanted=(*image.wanted, *(Wanted(need, "ops", image.where("ops")) for need in needs)),
+        )
+        state = self._built_state(trial)
+        base, framework = state["base"], state["framework"]
+        # A local version such as +cpu differs between platforms, and the framework is pinned by the matrix anyway.
+        lock.frameworks.setdefault(framework_key(image), Packages((), _added(framework, base)))
+        installed = {**state["installed"], **state.get("resolved", {})}
+        lock.packages[packages_key(image)] = Packages((), _added(installed, framework))
+        if re.match(r"[<>=!~]", image.settings.deepspeed or ""):
+            lock.refs.setdefault(str(image.settings.deepspeed), state["ops"]["version"].partition("+")[0])
+
+    def _built_state(self, image: Image) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory(prefix="imagegen-") as name:
+            folder = Path(name)
+            inputs = inputs_of(image, self.layout)
+            text = dockerfile(image, inputs, self.matrix.catalog.deepspeed_repository, resolving=True)
+            (folder / "Dockerfile").write_text(text, "utf-8")
+            (folder / "Dockerfile.dockerignore").write_text("\n".join(inputs.context.ignored), "utf-8")
+            inputs = replace(inputs, dockerfile=folder / "Dockerfile", scripts=image.matrix.runtime_source or SCRIPTS)
+            request, redact = fill(image, inputs, self.layout, self.host).request()
+            request = replace(
+                request,
+                platforms=request.platforms[:1],
+                output=str(folder / "state"),
+                fresh_stages=self._fresh_stages(text),
+            )
+            progress = Progress()
+            if not Builder(self.engine).build(request, lambda line: progress.feed(redact(line))):
+                failure = failure_of(progress)
+                raise ImagegenError("\n".join([f"{image.id}: {failure}", *failure.tail]))
+            return {path.stem: json.loads(path.read_text()) for path in (folder / "state").glob("*.json")}
+
+    def _fresh_stages(self, text: str) -> list[str]:
+        """With --update, each stage that runs pip is built again, once."""
+        parts = stages(text)
+        names: list[str] = []
+        for name in ("framework", "ops", "packages", "final") if self.fresh else ():
+            key = digest(parts["base"], parts["system"], parts["framework"], parts.get(name))
+            if name in parts and key not in self.refreshed:
+                names.append(name)
+                self.refreshed.add(key)
+        return names
+
+
+def _added(after: Mapping[str, str], before: Mapping[str, str]) -> tuple[str, ...]:
+    changed = {name: version for name, version in after.items() if before.get(name) != version and name != "deepspeed"}
+    return tuple(f"{name}=={version.partition('+')[0]}" for name, version in sorted(changed.items()))
+
+
+def _with_ids(lock: Lock, matrix: Matrix) -> Lock:
+    users: dict[str, list[str]] = {}
+    for image in matrix.every_image:
+        for key in (framework_key(image), packages_key(image)):
+            users.setdefault(key, []).append(image.id)
+    return replace(
+        lock,
+        frameworks={key: replace(entry, images=tuple(users[key])) for key, entry in lock.frameworks.items()},
+        packages={key: replace(entry, images=tuple(users[key])) for key, entry in lock.packages.items()},
+    )

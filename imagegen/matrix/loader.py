@@ -1,0 +1,207 @@
+"""From a matrix file to its resolved images."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from imagegen import families, job
+from imagegen.catalog import Catalog, load_catalog
+from imagegen.errors import InputError, Location, Problem, Problems, SettingError
+from imagegen.image import Image, MatrixFile
+from imagegen.matrix import layers, naming, project
+from imagegen.matrix.expand import Cell, Choice, Expansion
+from imagegen.matrix.layers import Layer
+from imagegen.matrix.settings import TOOLS, Settings
+from imagegen.matrix.sources import PipInputs, read_sources
+from imagegen.yamlfile import Document, read_yaml
+
+FORMAT_VERSION = "1"
+FILE_KEYS = ("version", "name", "matrix", "include", "exclude", "facts")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    file: MatrixFile
+    every_image: tuple[Image, ...]
+    catalog: Catalog
+    warnings: tuple[Problem, ...] = ()
+    only: frozenset[str] | None = None  # the ids that --only leaves
+    overridden: bool = False  # changed by --set
+    checked: bool = False  # the images have their findings
+    has_lock: bool = False
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(image for image in self.every_image if self.only is None or image.id in self.only)
+
+
+def load_matrix(name: str | Path, overrides: Sequence[str] = ()) -> Matrix:
+    """Read, validate, expand and resolve. Raises InputError with everything that is wrong."""
+    path, shipped = project.find_matrix(name)
+    document = read_yaml(path)
+    _check_shape(document)
+    folder = Path.cwd() if shipped else path.parent
+    problems = Problems(*document.problems)
+    around, below, above = project.Project(), [], []
+    with problems.collecting():
+        around = project.read_project(folder)
+        below += [around.layer] if around.layer else []
+    with problems.collecting():
+        top = {key: value for key, value in document.data.items() if key not in FILE_KEYS and key[:2] != "x-"}
+        below.append(layers.read_layer(top, document, others=FILE_KEYS))
+    for assignment in overrides:
+        with problems.collecting():
+            above.append(layers.override(assignment))
+    expansion = Expansion(document, problems)
+    matrix_name = _texts(document, "name", problems, many=False) or [path.stem]
+    facts = [*project.facts_files(folder, around), *(folder / f for f in _texts(document, "facts", problems))]
+    problems.raise_any()
+
+    file = MatrixFile(matrix_name[0], path, folder, shipped, around.runtime_source)
+    resolver = _Resolver(file, document, load_catalog(tuple(facts)), below, above)
+    images = resolver.images(expansion)
+    return Matrix(file, images, resolver.catalog, tuple(expansion.unmatched), overridden=bool(overrides))
+
+
+def _check_shape(document: Document) -> None:
+    if document.data is None or document.data == {}:
+        raise InputError.at(document.file, "is empty. A matrix needs at least a family, such as `family: cpu`.", 1)
+    if not isinstance(document.data, dict):
+        raise InputError(Problem(document.where(), "is not a mapping of settings, such as `family: cpu`."))
+    if "services" in document.data:
+        message = "is a compose file, not a matrix. `imagegen import` turns it into one."
+        raise InputError(Problem(document.where("services"), message))
+    version = document.data.get("version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        message = f"version: this imagegen reads format {FORMAT_VERSION}, not {version}. Upgrade it."
+        raise InputError(Problem(document.where("version"), message))
+
+
+def _texts(document: Document, key: str, problems: Problems, *, many: bool = True) -> list[str]:
+    written = document.data.get(key)
+    items = [] if written is None else written if many and isinstance(written, list) else [written]
+    if all(isinstance(item, str) and item.isprintable() and item.strip() for item in items):
+        return [str(item) for item in items]
+    problems.add(document.where(key), f"{key}: expected one line of text.")
+    return []
+
+
+def _identity(settings: Settings) -> dict[str, Any]:
+    return {key: value for key, value in vars(settings).items() if key not in naming.NOT_IN_THE_IMAGE}
+
+
+class _Resolver:
+    def __init__(
+        self, file: MatrixFile, document: Document, catalog: Catalog, below: list[Layer], above: list[Layer]
+    ) -> None:
+        self.file, self.document, self.catalog, self.below, self.above = file, document, catalog, below, above
+        self.set_values = {key: value for layer in above for key, value in layers.flattened(layer.values)}
+        self.problems = Problems()
+        self.known_words: dict[int, tuple[naming.Words | None, naming.Words | None]] = {}
+        self.known_sources: dict[tuple[object, ...], PipInputs] = {}
+
+    def images(self, expansion: Expansion) -> tuple[Image, ...]:
+        shared = functools.reduce(lambda done, layer: layers.apply(done, layer.values), self.below, layers.DEFAULTS)
+        by_id: dict[str, Image] = {}
+        by_ref: dict[str, Image] = {}
+        for cell in expansion.cells(shared):
+            image = self.image(cell)
+            if image is None:
+                continue
+            if (first := by_id.setdefault(image.id, image)) is not image:
+                if first.settings != image.settings:
+                    self.problems.add(cell.where, f"two different cells have the id {image.id}. Give each a `name`.")
+                continue
+            for ref in image.refs:
+                self.claim(ref, by_ref.setdefault(ref, image), image)
+        if not by_id and not self.problems.found:
+            self.problems.add(self.document.where("exclude"), "exclude: drops every image.")
+        self.problems.raise_any()
+        return _sharing_tools(list(by_id.values()))
+
+    def claim(self, ref: str, first: Image, image: Image) -> None:
+        if first is image or len(self.problems.found) > 20:
+            return
+        ours, theirs = _identity(image.settings), _identity(first.settings)
+        if differing := [key for key in ours if ours[key] != theirs[key]]:
+            message = (
+                f"{first.id} and {image.id} are different images, but both would be {ref}. "
+                f"Add {{{differing[0]}}} or {{cell}} to `tag`."
+            )
+            self.problems.add(image.where("tag"), message)
+
+    def image(self, cell: Cell) -> Image | None:
+        settings = functools.reduce(lambda done, layer: layers.apply(done, layer.values), self.above, cell.settings)
+        where = functools.partial(self.where, cell)
+        words = [(choice.axis, *self.words(choice)) for choice in cell.choices]
+        shown = {axis: whole.shown for axis, whole, _ in words if whole}
+        identifier = naming.cell_id(self.file.name, [whole for _, whole, _ in words if whole])
+        sources = self.sources(settings, where)
+        try:
+            stack = families.resolve(settings, self.catalog)
+            image_words = [part for _, _, part in words if part]
+            refs = naming.references(
+                self.file.name, settings, image_words, {**stack.versions, **shown, "id": identifier}
+            )
+        except SettingError as error:
+            self.problems.found += located(error, where)
+            return None
+        tools = {*settings.tools, *job.launcher_tools(settings.run)}
+        return Image(
+            id=identifier,
+            refs=refs,
+            matrix=self.file,
+            cell=shown,
+            settings=settings,
+            stack=stack,
+            where=where,
+            wanted=tuple(sources.wanted),
+            pip_files=tuple(sources.files),
+            tools=_ordered(tools | {"mpi"} if "nccl-tests" in tools else tools),
+        )
+
+    def words(self, choice: Choice) -> tuple[naming.Words | None, naming.Words | None]:
+        if id(choice) not in self.known_words:
+            whole = naming.words(choice, self.set_values)
+            self.known_words[id(choice)] = whole, naming.words(choice, self.set_values, image_only=True)
+        return self.known_words[id(choice)]
+
+    def sources(self, settings: Settings, where: Callable[[str], Location]) -> PipInputs:
+        key = (settings.pip, settings.requirements, settings.extensions, settings.copy)
+        if key not in self.known_sources:
+            self.known_sources[key] = PipInputs()
+            with self.problems.collecting():
+                self.known_sources[key] = read_sources(settings, self.file.sources, where)
+        return self.known_sources[key]
+
+    def where(self, cell: Cell, key: str) -> Location:
+        stacked = [*self.below, *(choice.layer for choice in cell.choices), *self.above]
+        for candidate in (key, key.rpartition(".")[0], "family"):
+            for layer in reversed(stacked):
+                if found := layer.where(candidate):
+                    return found
+        return self.document.where()
+
+
+def located(error: SettingError, where: Callable[[str], Location]) -> list[Problem]:
+    return [Problem(where(key), f"{re.sub(r'[.][0-9]+$', '', key)}: {message}") for key, message in error.messages]
+
+
+def _ordered(tools: set[str]) -> tuple[str, ...]:
+    return tuple(tool for tool in TOOLS if tool in tools)
+
+
+def _sharing_tools(images: list[Image]) -> tuple[Image, ...]:
+    """An image that several jobs share has what each of their launchers needs."""
+    needed: dict[str, set[str]] = {}
+    for image in images:
+        needed.setdefault(image.ref, set()).update(image.tools)
+    return tuple(
+        image if len(image.tools) == len(needed[image.ref]) else replace(image, tools=_ordered(needed[image.ref]))
+        for image in images
+    )

@@ -1,0 +1,47 @@
+"""An image's settings as plain strings, with what its family resolved in place of what was written."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from imagegen.image import Image
+from imagegen.matrix.layers import DEFAULTS
+from imagegen.matrix.naming import shown
+from imagegen.matrix.sizes import format_size
+
+# Their values may be secrets that a rule is about to refuse.
+_NAMES_ONLY = ("build.args", "build.secrets", "run.compose")
+_SECRET_WORDS = ("TOKEN", "SECRET", "PASSWORD", "KEY")
+
+
+def _given(section: Any, defaults: Any, prefix: str) -> Iterator[tuple[str, str]]:
+    for name, value in vars(section).items():
+        key, default = prefix + name, getattr(defaults, name)
+        if value is default or value == default:
+            continue
+        if dataclasses.is_dataclass(value):
+            yield from _given(value, default, f"{key}.")
+        elif key in _NAMES_ONLY:
+            yield key, ",".join(value)
+        elif isinstance(value, dict):
+            for item, text in value.items():
+                is_secret = any(word in item.upper().split("_") for word in _SECRET_WORDS) and "$" not in text
+                yield f"{key}.{item}", "****" if is_secret else shown(text)
+        elif key in ("run.command", "run.launcher_args"):
+            yield key, shown(shlex.join(value))
+        else:
+            yield key, format_size(int(value)) if key == "run.shm" and value.isdigit() else shown(value)
+
+
+def resolved_settings(image: Image) -> dict[str, str]:
+    settings, stack = image.settings, image.stack
+    resolved = {
+        "platform": ",".join(settings.platform),
+        "ops": settings.deepspeed and ("all" if stack.ops.all else ",".join(stack.ops.promised) or "jit"),
+        "archs": ",".join(stack.archs),
+        "tools": ",".join(image.tools),
+    }
+    return {**dict(_given(settings, DEFAULTS, "")), **stack.versions, **{k: v for k, v in resolved.items() if v}}

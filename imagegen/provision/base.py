@@ -1,0 +1,53 @@
+"""Compare the base image with what the catalog believed, before anything is compiled on it."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import packages
+from .packages import Refusal
+
+
+def _operating_system() -> str:
+    release = dict(re.findall(r'^(\w+)="?([^"\n]*)', Path("/etc/os-release").read_text(), re.MULTILINE))
+    return f"{release.get('ID', '')}{release.get('VERSION_ID', '')} {release.get('VERSION_CODENAME', '')}".lower()
+
+
+def facts() -> dict[str, str]:
+    found = {"python": packages.job_python()["version"], "os": _operating_system(), **packages.torch_toolkit()}
+    if shutil.which("nvcc"):
+        release = re.search(r"release (\d+\.\d+)", subprocess.check_output(["nvcc", "--version"], text=True))
+        found.update({"cuda": release[1]} if release else {})
+    rocm = Path("/opt/rocm/.info/version")
+    found.update({"rocm": rocm.read_text().strip()} if rocm.is_file() else {})
+    installed = packages.versions()
+    return {**found, **{name: installed[name] for name in ("torch", "mindspore", "deepspeed") if name in installed}}
+
+
+def differences(believed: dict[str, str], found: dict[str, str]) -> list[str]:
+    lines = []
+    for key, expected in believed.items():
+        actual = found.get(key)
+        if key == "os":
+            same = any(name.startswith(expected) or expected.startswith(name) for name in found["os"].split())
+        elif actual is None:
+            same = key not in ("torch", "cuda", "rocm")  # there is no way to read the others
+        else:
+            same = packages.series(actual) == packages.series(expected)
+        if not same:
+            lines.append(f"{key} {expected} was expected, but the base has {actual or 'none'}")
+    return lines
+
+
+def compare(believed: dict[str, str], strict: bool) -> None:
+    packages.write_state("base", packages.versions())
+    found = facts()
+    lines = differences(believed, found)
+    advice = "The matrix was checked against other facts: `imagegen catalog learn IMAGE` records the real ones."
+    if lines and strict:
+        raise Refusal(f"{'; '.join(lines)}. {advice} To build all the same, add base-differs to `allow`.")
+    if lines:
+        print(f"imagegen: warning: {'; '.join(lines)}. {advice}")

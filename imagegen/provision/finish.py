@@ -1,0 +1,93 @@
+"""The last step of a build: install the launcher, then refuse an image that breaks a promise."""
+
+from __future__ import annotations
+
+import compileall
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Sequence
+
+from . import packages, protection
+from .packages import Refusal
+
+_LIBRARY = Path("/opt/imagegen/lib")
+_LAUNCHER = """#!/opt/imagegen/python -IS
+import sys
+
+sys.path.insert(0, {library!r})
+{defaults}from imagegen_runtime.cli import main
+
+sys.exit(main())
+"""
+_PROFILE = """# The entrypoint's environment, for shells that do not come through it.
+if [ -n "${{BASH_VERSION:-}}" ] && [ -z "${{IMAGEGEN_PROFILE_LOADED:-}}" ]; then
+  export IMAGEGEN_PROFILE_LOADED=1
+  imagegen_load() {{
+    local - script
+    set +eu
+    for script in {scripts}; do [ ! -f "$script" ] || . "$script" >&2; done
+  }}
+  imagegen_load
+  unset -f imagegen_load
+fi
+"""
+
+
+def install_launcher(source: Path) -> None:
+    shutil.rmtree(_LIBRARY, ignore_errors=True)
+    shutil.copytree(source, _LIBRARY / "imagegen_runtime", copy_function=shutil.copyfile)
+    for path in (_LIBRARY, *_LIBRARY.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    compileall.compile_dir(str(_LIBRARY), quiet=1)
+    # Build arguments decide whether ops were compiled, so no ENV line could know this.
+    promise = packages.read_state("ops")
+    defaults = f"import os\n\nos.environ.setdefault('IMAGEGEN_CPU_TARGET', {promise.get('cpu_target')!r})\n"
+    launcher = Path("/usr/local/bin/imagegen-launch")
+    launcher.write_text(_LAUNCHER.format(library=str(_LIBRARY), defaults=defaults if promise.get("modules") else ""))
+    launcher.chmod(0o755)
+    _install_profile()
+
+
+def _install_profile() -> None:
+    lists = (os.environ.get(name, "") for name in ("IMAGEGEN_VENDOR_SCRIPTS", "IMAGEGEN_ENV_SCRIPTS"))
+    scripts = [os.path.abspath(script) for scripts in lists for script in scripts.split(":") if script]
+    loader = packages.STATE / "profile.sh"
+    loader.write_text(_PROFILE.format(scripts=" ".join(map(shlex.quote, scripts)) or "''"))
+    # Debian's /etc/profile resets PATH, which would hide the job's Python from a login shell.
+    login = f"export PATH={shlex.quote(packages.job_path())}\nunset IMAGEGEN_PROFILE_LOADED\n. {loader}\n"
+    Path("/etc/profile.d").mkdir(exist_ok=True)
+    Path("/etc/profile.d/imagegen.sh").write_text(login)
+    for bashrc in filter(Path.exists, map(Path, ("/etc/bash.bashrc", "/etc/bashrc"))):
+        with bashrc.open("a") as file:
+            file.write(f"\n. {loader}\n")
+
+
+def missing_ops(promised_by_base: Sequence[str]) -> list[str]:
+    promise = packages.read_state("ops")
+    deepspeed = packages.installed().get("deepspeed")
+    if deepspeed is None:
+        return [*promised_by_base, *promise.get("ops", ())]
+    root = Path(str(deepspeed.locate_file("")))
+    recorded = packages.constants(root / "deepspeed/git_version_info_installed.py").get("installed_ops", {})
+    modules = promise.get("modules", {})
+    return [
+        *(op for op in promised_by_base if not recorded.get(op)),
+        *(
+            op
+            for op, name in modules.items()
+            if not recorded.get(op) or not any(root.glob(name.replace(".", "/") + ".*so"))
+        ),
+    ]
+
+
+def check(required: Sequence[str], promised_by_base: Sequence[str]) -> None:
+    installed = packages.installed()
+    faults = [f"{name} is not installed" for name in required if packages.canonical(name) not in installed]
+    faults += [f"{line} (`unpin` allows that)" for line in protection.moved()]
+    faults += [f"the promised op {op} is not installed" for op in missing_ops(promised_by_base)]
+    if faults:
+        raise Refusal("; ".join(faults) + ".")
+    direct = {name for name, distribution in installed.items() if distribution.read_text("direct_url.json")}
+    packages.write_state("installed", {name: d.version for name, d in installed.items() if name not in direct})

@@ -1,0 +1,28 @@
+"""The parts of an image reference, as Docker reads them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ImageReference:
+    registry: str
+    owner: str  # may be empty, or hold several levels
+    label: str
+    tag: str
+    digest: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> ImageReference:
+        name, _, digest = text.partition("@")
+        *path, last = name.split("/")
+        label, _, tag = last.partition(":")
+        has_registry = bool(path) and ("." in path[0] or ":" in path[0] or path[0] == "localhost")
+        registry = path.pop(0) if has_registry else "docker.io"
+        owner = "/".join(path) or ("library" if registry == "docker.io" else "")
+        return cls(registry, owner, label, tag or "latest", digest or None)
+
+    @property
+    def repository(self) -> str:
+        return "/".join(filter(None, (self.registry, self.owner, self.label)))

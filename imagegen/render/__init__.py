@@ -1,0 +1,1 @@
+"""From images to the text of their files. Nothing here looks at the host."""

@@ -1,0 +1,67 @@
+"""The build context of an image: the folder that holds all its sources, and what is kept out of it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from imagegen.image import Image
+from imagegen.matrix.sources import inside, split_copy
+from imagegen.render.layout import OUTPUT_FOLDERS, Layout, relative
+from imagegen.textfile import read_text
+
+
+@dataclass(frozen=True)
+class Context:
+    root: Path
+    folder: str = "."  # the matrix file's; this and the paths below start at the root
+    copies: tuple[tuple[str, str], ...] = ()
+    pip_files: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # in the syntax of .dockerignore
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (*(source for source, _ in self.copies), *self.pip_files)
+
+
+def context_of(image: Image, layout: Layout) -> Context:
+    if not image.settings.copy and not image.pip_files:
+        return Context(layout.dockerfile(image).parent)
+    folder = layout.sources(image.matrix)
+    copies = [(inside(folder, source), target) for source, target in map(split_copy, image.settings.copy)]
+    pip_files = [inside(folder, relative(path, image.matrix.sources)) for path in image.pip_files]
+    sources = [*(path for path, _ in copies), *pip_files]
+    root = Path(os.path.commonpath([folder, *(path if path.is_dir() else path.parent for path in sources)]))
+    outputs = [path for name in OUTPUT_FOLDERS if (path := layout.out / name).is_relative_to(root) and path != root]
+    ignored = [
+        *_users_patterns(root, folder),
+        *(_literal(path, root) for path in outputs),
+        # The user may keep files of their own in a folder that has the name of one of ours.
+        *(f"!{relative(path, root)}" for path in sources if any(map(path.is_relative_to, outputs))),
+        "**/.env",
+    ]
+    return Context(
+        root,
+        relative(folder, root),
+        tuple((relative(path, root), target) for path, target in copies),
+        tuple(relative(path, root) for path in pip_files),
+        tuple(ignored),
+    )
+
+
+def _literal(path: Path, root: Path) -> str:
+    return "".join(f"\\{c}" if c in "*?[]\\" else c for c in relative(path, root))
+
+
+def _users_patterns(root: Path, folder: Path) -> list[str]:
+    """Docker reads one ignore file only, so ours has to repeat the user's."""
+    patterns = []
+    for place in reversed([folder, *folder.parents]):
+        if place.is_relative_to(root) and (place / ".dockerignore").is_file():
+            prefix = "" if place == root else f"{_literal(place, root)}/"
+            for line in read_text(place / ".dockerignore").split("\n"):
+                if line.strip() and not line.startswith("#"):
+                    negation = "!" if line.strip()[0] == "!" else ""
+                    patterns.append(negation + prefix + line.strip().removeprefix("!").strip().lstrip("/"))
+    return patterns
