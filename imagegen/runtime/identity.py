@@ -62,6 +62,12 @@ class Task:
         self.node_rank: int | None = None
         self.nodes: int | None = None
 
+    @property
+    def stands_for_a_node(self) -> bool:
+        """One task on each node, which may start that node's ranks."""
+        alone = (self.local_size or 1) == 1 and not self.local_rank and self.nodes in (None, self.size)
+        return alone and self.source in TASK_STARTERS
+
 
 class Place:
     """This node in its job, as far as one source knows."""

@@ -16,6 +16,8 @@ from .supervisor import Supervisor, Watcher
 class Idler(Watcher):
     """What `docker exec` starts is no child of PID 1 and would be killed with it, unwarned. This gives it the grace."""
 
+    period = 60
+
     def __init__(self) -> None:
         self.guests: list[int] = []
 

@@ -39,7 +39,8 @@ class Job:
         self.task = task
         own = _own_place(self.options, self.nodes_per_host)
         sources = [own, *([_task_place(task)] if task else []), *identity.places(env)]
-        if own.nodes == 1 and not task:
+        launches = self.options.text("launcher").lower() not in ("", "none")
+        if own.nodes == 1 and (not task or (launches and task.stands_for_a_node)):
             sources = [own, *(Place(procs=place.procs, port=place.port) for place in sources)]
         self.nodes = next((place.nodes for place in sources if place.nodes), 1)
         self.is_distributed = any(place.nodes for place in sources) or own.node_rank is not None
@@ -171,6 +172,10 @@ class Job:
         values.update(nodes=self.nodes, procs_per_node=self.procs, master_port=self.master_port)
         values.update({name: getattr(self, name) for name in names & {"node_rank", "master_addr"}})
         return placeholders.fill(command, values)
+
+    def log_file(self, rank: int) -> str:
+        folder = self.options.text("log-dir")
+        return os.path.join(os.path.abspath(folder), f"rank-{rank}.log") if folder else ""
 
     def node_name(self, node_rank: int) -> str:
         return f"node {node_rank} ({self.hosts[node_rank]})" if node_rank < len(self.hosts) else f"node {node_rank}"

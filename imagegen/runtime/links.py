@@ -105,6 +105,7 @@ class Peers(Watcher):
         self.leader = leader
         self.longest_silence = max(3, min(timeout, _LONGEST_SILENCE))
         self.last_tick = self.last_beat = time.monotonic()
+        self.period = min(_BEAT_SECONDS, self.period + len(links) / 2000)
         self.heard = ""
         self.said_done = False
 

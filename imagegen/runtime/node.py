@@ -17,9 +17,9 @@ from .supervisor import Supervisor, Watcher
 
 
 def launch(job: Job, launcher: str, argv: list[str]) -> int:
-    request = Request(job, argv)
+    request = Request(job, launcher, argv)
     over_ssh = launcher in SSH_LAUNCHERS and job.nodes > 1
-    elastic = launcher == "torchrun" and request.is_elastic
+    elastic = request.is_elastic
     if job.given_node_rank is None and (elastic or (over_ssh and not request.has_own_sshd)):
         job.given_node_rank = 0
     _settle(job, elastic)
@@ -34,7 +34,7 @@ def launch(job: Job, launcher: str, argv: list[str]) -> int:
 
         _prepare_rank_table(request, launcher)
         return run_session(request, lambda: build(request, launcher))
-    synced = job.nodes > 1 and job.options.switch("sync", not elastic and not over_ssh)
+    synced = job.nodes > 1 and job.options.switch("sync", not (elastic or request.restarts or over_ssh))
     roster = Roster(os.path.join(files.local_folder(job.env), f"run-{os.urandom(6).hex()}"))
     try:
         roster.create()
@@ -93,6 +93,8 @@ def _plan_ranks(request: Request) -> list[Process]:
     for process in processes:
         process.env[rank.INSIDE] = "1"
         process.env.pop(VARIABLE, None)
+        if job.procs > 1 and job.options.text("launcher").lower() == "ranks":
+            process.env.setdefault("OMP_NUM_THREADS", "1")  # as torchrun does
     return processes
 
 
@@ -112,7 +114,8 @@ def _dry_run(request: Request, launcher: str) -> int:
     process = build(request, launcher)
     if rank.LOCAL_RANK_FLAG in process.env:
         job.env[rank.LOCAL_RANK_FLAG] = "1"
-    return show([] if over_ssh and job.node_rank else [process], ranks=_plan_ranks(request))
+    ranks = [] if request.is_elastic else _plan_ranks(request)
+    return show([] if over_ssh and job.node_rank else [process], ranks=ranks)
 
 
 def _prepare_rank_table(request: Request, launcher: str) -> None:
@@ -139,7 +142,7 @@ def _supervise(request: Request, launcher: str, roster: Roster, synced: bool) ->
     else:
         processes = [build(request, launcher)]
         # A launcher that restarts its ranks, or has them on other nodes, must hear of failures and signals itself.
-        if request.is_elastic or (launcher in SSH_LAUNCHERS and job.nodes > 1):
+        if request.is_elastic or request.restarts or (launcher in SSH_LAUNCHERS and job.nodes > 1):
             del processes[0].env[VARIABLE]
         else:
             watchers.insert(0, RosterWatcher(roster))

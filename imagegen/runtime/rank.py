@@ -27,24 +27,18 @@ def plan(job: Job, argv: list[str], ranks: list[Rank]) -> list[Process]:
     for rank in ranks:
         process = Process(argv, {**job.env, **job.rank_variables(rank)}, f"rank {rank.rank}")
         process.env.setdefault("PYTHONUNBUFFERED", "1")
-        process.log = log_file(job, rank.rank)
+        process.log = job.log_file(rank.rank)
         if process.env.pop(LOCAL_RANK_FLAG, None):
             process.argv = command.with_script_argument(argv, f"--local_rank={rank.local_rank}")
         binder.bind(process, rank.local_rank)
         if local_size > 1:
             process.env[INSIDE] = "1"
-            process.env.setdefault("OMP_NUM_THREADS", "1")
         processes.append(process)
     if job.vendor == "ascend":
         from .ascend.environment import add_device_variables
 
         add_device_variables(job, processes, ranks)
     return processes
-
-
-def log_file(job: Job, rank: int) -> str:
-    folder = job.options.text("log-dir")
-    return os.path.join(os.path.abspath(folder), f"rank-{rank}.log") if folder else ""
 
 
 def keep_visible_devices(job: Job) -> None:

@@ -10,6 +10,7 @@ from .job import Job, Rank
 from .launchers import LAUNCHERS, SSH_LAUNCHERS
 from .options import Options, take_flags
 from .process import Process
+from .tools import own_command
 
 _SIGILL = 128 + 4
 
@@ -40,20 +41,20 @@ def prepare(env: dict[str, str]) -> None:
 
 
 def main(arguments: list[str], env: dict[str, str]) -> int:
-    named_before = env.get("IMAGEGEN_LAUNCHER")
-    argv = take_flags(arguments, env, "run [OPTIONS] -- COMMAND...")
+    flags: dict[str, str] = {}
+    argv = take_flags(arguments, flags, "run [OPTIONS] -- COMMAND...")
+    env.update(flags)
     if not argv or not argv[0]:
         raise LaunchError("no command; put one after --")
     if os.path.basename(argv[0]) == "imagegen-launch" and argv[1:2] in (["run"], ["idle"], ["dlws"]):
         # `docker run IMAGE imagegen-launch run ...`: the inner one is the real entrypoint, and must be PID 1.
-        from .tools import own_command
-
         Process([*own_command(argv[1]), *argv[2:]], env).become()
     prepare(env)
     argv = command.normalise(argv, env)
-    asked_for_launcher = env.get("IMAGEGEN_LAUNCHER") != named_before
+    if command.is_not_a_job(argv) and "IMAGEGEN_LAUNCHER" not in flags:
+        return _run_alone(_lenient_job(env), Process(argv, env))
     if env.get("IMAGEGEN_INSIDE_RANK"):
-        job = Job(env)
+        job = Job({**env, "IMAGEGEN_SYNC": "off"})
         return _run_alone(job, Process(job.fill(argv), env))
     job = Job(env, identity.task(env))
     launcher = job.options.choice("launcher", list(LAUNCHERS), "none")
@@ -61,50 +62,54 @@ def main(arguments: list[str], env: dict[str, str]) -> int:
         command.require_program(argv, env)
     job.take_slice()
     environment.add_defaults(job)
-    if command.is_not_a_job(argv) and not asked_for_launcher:
-        return _run_alone(job, Process(argv, env))
-    if launcher != "none" and _is_launched_already(job, argv):
-        launcher = "none"
-    if launcher != "none":
-        from .node import launch
+    if launcher == "none" or _is_launched_already(job, argv):
+        return _explained(_run_alone(job, _plan_alone(job, argv)), job)
+    from .node import launch
 
-        return _explained(launch(job, launcher, argv), job)
-    return _explained(_run_alone(job, _plan_alone(job, argv)), job)
+    return _explained(launch(job, launcher, argv), job)
+
+
+def _lenient_job(env: dict[str, str]) -> Job:
+    """A shell or `doctor` is how one finds out what is wrong with a job's settings, so they must not stop it."""
+    try:
+        job = Job(env)
+        job.take_slice()
+        environment.add_defaults(job)
+    except LaunchError as error:
+        warn(str(error))
+        return Job({"IMAGEGEN_DRY_RUN": env.get("IMAGEGEN_DRY_RUN", "")})
+    return job
 
 
 def _is_launched_already(job: Job, argv: list[str]) -> bool:
     """The innermost launcher wins, whether it is around us or in the command."""
-    if command.is_launcher(argv):
-        return True
     task = job.task
-    if task is None or (task.source in identity.TASK_STARTERS and (task.local_size or 1) == 1 and not task.local_rank):
-        return False
+    if task is None or task.stands_for_a_node:
+        return command.is_launcher(argv)
     if task.rank == 0 and task.source in identity.TASK_STARTERS:
         say(f"{task.source} has started the ranks, so {job.options.text('launcher')} is not used")
     return True
 
 
 def _plan_alone(job: Job, argv: list[str]) -> Process:
-    # A batch script or an MPIJob's launcher pod knows the nodes, but is none of their ranks.
+    # A batch script or an MPIJob's launcher pod knows the nodes, but is none of them.
     outside = not job.options.text("node-rank") and (
-        job.env.get("K_MPI_JOB_ROLE")
-        or job.env.get("MPI_HOST")
-        or (job.env.get("SLURM_JOB_ID") and not job.task)
-        or job.env.get("SLURM_PROCID")
+        any(map(job.env.get, ("K_MPI_JOB_ROLE", "MPI_HOST", "SLURM_JOB_ID", "SLURM_PROCID")))
         or identity.is_elastic(job.env)
     )
-    if job.task:
-        rank = job.adopt_task()
-    elif job.is_distributed and not outside and (job.nodes > 1 or not job.env.get("IMAGEGEN_LAUNCHER")):
-        rank = Rank(job.node_rank, job.nodes, 0, 1)
-    else:
+    if not job.task and (outside or not job.is_distributed):
         process = Process(job.fill(argv), job.env)
-        if job.options.text("log-dir"):
-            process.log = os.path.join(os.path.abspath(job.options.text("log-dir")), "rank-0.log")
+        process.log = job.log_file(0)
         return process
     from .rank import plan
 
-    return plan(job, argv, [rank])[0]
+    rank = job.adopt_task() if job.task else Rank(job.node_rank, job.nodes, 0, 1)
+    (process,) = plan(job, argv, [rank])
+    if command.is_launcher(argv) and rank.local_size == 1:
+        # Its ranks would inherit these, and mpirun's would believe them.
+        for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", identity.EXPORTED):
+            del process.env[name]
+    return process
 
 
 def _run_alone(job: Job, process: Process) -> int:
@@ -112,7 +117,8 @@ def _run_alone(job: Job, process: Process) -> int:
         from .dryrun import show
 
         return show([process])
-    synced = job.nodes > 1 and "RANK" in process.env and not job.task and job.options.switch("sync")
+    is_a_node = "NNODES" in process.env and (not job.task or job.task.stands_for_a_node)
+    synced = job.nodes > 1 and is_a_node and job.options.switch("sync")
     with_sshd = os.getpid() == 1 and job.options.switch("sshd")
     if os.getpid() != 1 and not process.log and not synced:
         process.become()
@@ -123,6 +129,7 @@ def _run_alone(job: Job, process: Process) -> int:
         from .rendezvous import meet
 
         watchers.append(meet(job))
+        process.env["IMAGEGEN_SYNC"] = "off"  # for a `run` further in
     if with_sshd:
         from .ssh.server import serve
 

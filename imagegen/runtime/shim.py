@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from .errors import FAILED, LaunchError
 from .process import Process
 from .roster import Roster
@@ -11,16 +9,15 @@ from .supervisor import Supervisor, Watcher
 
 
 class _Reporter(Watcher):
+    period = 1
+
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
-        self.next_look = 0.0
         self.stopped_from_above = False
 
     def tick(self, supervisor: Supervisor) -> None:
-        if time.monotonic() > self.next_look:
-            self.next_look = time.monotonic() + 1
-            if not self.roster.owner_is_alive():
-                supervisor.stop(FAILED, "the node's launcher is gone")
+        if not self.roster.owner_is_alive():
+            supervisor.stop(FAILED, "the node's launcher is gone")
 
     def deliver(self, supervisor: Supervisor, number: int) -> bool:
         if supervisor.stopping:

@@ -23,8 +23,10 @@ TICK = 0.05
 class Watcher:
     """Something besides our own children that can end the job, or must hear of its end."""
 
+    period = TICK
+
     def tick(self, supervisor: Supervisor) -> None:
-        """Called several times a second."""
+        """Called at least once in each `period` of seconds."""
 
     def deliver(self, supervisor: Supervisor, number: int) -> bool:
         """Passes a signal on. True if the ranks have got it this way, so that our children need not."""
@@ -149,7 +151,7 @@ class Supervisor:
                     say(f"{process.name} did not end within the grace of {self.grace:g} s and is killed")
                     self.stop(128 + signal.SIGKILL, f"{process.name} was killed")
                 break
-            self._sleep(TICK if self.watchers or self.stopping else None)
+            self._sleep(TICK if self.stopping else min((watcher.period for watcher in self.watchers), default=None))
         for watcher in self.watchers:
             watcher.close(self.code)
         self._sweep()

@@ -139,6 +139,8 @@ def add_device_variables(job: Job, processes: list[Process], ranks: list[Rank]) 
         logical = rank.local_rank % len(ids) if ids else rank.local_rank
         row = rows[logical] if rows else None
         env.update(ASCEND_DEVICE_ID=str(logical), DEVICE_ID=str(ids[logical] if ids else logical))
+        if job.task and job.task.source == "msrun":
+            env["DEVICE_ID"] = job.env.get("DEVICE_ID", str(logical))  # msrun knows best what MindSpore means by it
         # The same on every node, which a random number would not be.
         seed = job.options.text("job-id") or f"{job.master_addr}:{job.master_port}"
         env.setdefault("JOB_ID", str(100000 + zlib.crc32(seed.encode(errors="replace")) % 900000))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import environment, sysroot
+from .. import environment, sysroot, tools
 from ..process import Process
 from .request import Request
 
@@ -22,6 +22,8 @@ def build(request: Request) -> Process:
     if job.nodes > 1 and sysroot.exists("/sys/class/net/docker0") and job.nodes > job.nodes_per_host:
         # Every host has the same address on its docker0.
         defaults.update(environment.mpi_interfaces(job.env, "exclude", "lo,docker0"))
+    if job.nodes == 1 and not tools.which("ssh", job.env):
+        defaults["OMPI_MCA_plm_rsh_agent"] = "false"  # it insists on one, even with no node to reach
     process.env = {**defaults, **process.env}
     if request.ssh_config:
         for stem in ("OMPI_MCA_plm_rsh_", "PRTE_MCA_plm_ssh_"):

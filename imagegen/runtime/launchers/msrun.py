@@ -23,4 +23,4 @@ def build(request: Request) -> Process:
     }
     if job.env.get("RANK_TABLE_FILE"):
         options["rank_table_file"] = job.env["RANK_TABLE_FILE"]
-    return request.process(["msrun", *(f"--{name}={value}" for name, value in options.items())])
+    return request.process(["msrun", *(f"--{name}={value}" for name, value in options.items())], python_script=True)

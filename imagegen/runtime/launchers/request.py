@@ -21,7 +21,7 @@ _OF_ONE_NODE = (
 
 
 class Request:
-    def __init__(self, job: Job, argv: list[str]) -> None:
+    def __init__(self, job: Job, launcher: str, argv: list[str]) -> None:
         self.job = job
         self.command = argv
         self.python = command.python_of(argv, job.env)
@@ -29,6 +29,13 @@ class Request:
         self.folder = "/tmp/imagegen"  # for files such as the hostfile; a dry run writes none
         self.hosts = job.hosts  # as ssh knows them
         self.ssh_config = ""
+        # Only torchrun can number the nodes itself, or restart its ranks.
+        dynamic = identity.is_elastic(job.env) or any(
+            word.endswith(("c10d", "etcd", "etcd-v2")) for word in self.arguments
+        )
+        restarts = job.env.get("PET_MAX_RESTARTS", "") not in ("", "0") or self.has_argument("--max-restarts")
+        self.is_elastic = launcher == "torchrun" and dynamic
+        self.restarts = launcher == "torchrun" and restarts
         # Whether every node runs us. If not, we were started once, and the site's own ssh reaches the nodes.
         self.has_own_sshd = bool(job.task) or any(map(job.options.text, ("shared-dir", "ssh-dir", "node-rank")))
 
@@ -44,12 +51,6 @@ class Request:
 
     def has_argument(self, *prefixes: str) -> bool:
         return any(word.replace("_", "-").startswith(prefixes) for word in self.arguments)
-
-    @property
-    def is_elastic(self) -> bool:
-        """torchrun is to find or restart its ranks itself."""
-        restarts = self.job.env.get("PET_MAX_RESTARTS", "0") not in ("", "0")
-        return restarts or identity.is_elastic(self.job.env) or self.has_argument("--rdzv-endpoint", "--max-restarts")
 
     def process(self, launcher: list[str], python_script: bool = False, verbatim: bool = True) -> Process:
         """The launcher's command line, ending in `imagegen-launch rank` and the user's command.

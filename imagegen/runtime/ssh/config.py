@@ -10,10 +10,12 @@ from ..errors import LaunchError
 from ..job import Job
 
 DEFAULT_PORT = 2222
-_SYSTEM_FILE = "/etc/ssh/ssh_config.d/imagegen.conf"
+_MAIN_FILE = "/etc/ssh/ssh_config"
+_INCLUDED_FILE = "/etc/ssh/ssh_config.d/imagegen.conf"
+_END = "# End of imagegen's hosts\n"
 _SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
 
-_system_file: list[int] = []
+_system_file: dict[int, str] = {}  # its descriptor, and the text that follows ours
 
 
 class Host:
@@ -111,12 +113,15 @@ def _is_locked(user: str) -> bool:
 
 def reserve_system_file() -> None:
     """Makes a plain `ssh node1` work in a container. Opened while we are root; ~/.ssh may be the host's, so stays."""
+    # Before OpenSSH 7.3 there is no Include, so ours goes on top of the main file.
+    main = sysroot.read(_MAIN_FILE)
+    name, rest = (_INCLUDED_FILE, "") if "ssh_config.d" in main else (_MAIN_FILE, main.rpartition(_END)[2])
     try:
-        _system_file.append(os.open(sysroot.path(_SYSTEM_FILE), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644))
+        _system_file[os.open(sysroot.path(name), os.O_WRONLY | os.O_CREAT, 0o644)] = rest
     except OSError:
         return
 
 
 def write_system_file(text: str) -> None:
-    for descriptor in _system_file:
-        os.ftruncate(descriptor, os.pwrite(descriptor, text.encode(), 0))
+    for descriptor, rest in _system_file.items():
+        os.ftruncate(descriptor, os.pwrite(descriptor, f"{text}\nHost *\n{_END}{rest}\n".encode(), 0))

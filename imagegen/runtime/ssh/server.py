@@ -24,6 +24,8 @@ from .config import Host
 
 
 class Server(Watcher):
+    period = 1
+
     def __init__(self, env: dict[str, str], hosts: list[Host], index: int) -> None:
         self.env = env
         self.hosts = hosts

@@ -1,0 +1,253 @@
+import os
+import signal
+import socket
+import time
+
+import pytest
+
+from imagegen.runtime.proctree import is_alive
+
+WORKER = """
+import os, signal, sys, time
+rank = os.environ.get("RANK", "0")
+def say(text): os.write(1, f"{text}\\n".encode())
+def save(*_):
+    time.sleep(float(os.environ.get("SAVE_" + rank, 0)))
+    say(f"saved {rank}")
+    sys.exit(int(os.environ.get("CODE", 0)))
+signal.signal(signal.SIGTERM, save)
+signal.signal(signal.SIGUSR1, lambda *_: say(f"news {rank}"))
+signal.signal(signal.SIGALRM, lambda *_: sys.exit(7))
+say(f"up {rank} pid {os.getpid()} under {os.getppid()}.")
+time.sleep(100)
+"""
+# As the real one does: it renumbers the devices, kills at the first failure, and can lose the exit code.
+DEEPSPEED = """#!/usr/bin/env python
+import os, subprocess, sys
+script = next(index for index, word in enumerate(sys.argv) if word.endswith("__main__.py"))
+env = dict(os.environ, WORLD_SIZE="2", LOCAL_SIZE="2", CROSS_RANK="0", CROSS_SIZE="1", CUDA_VISIBLE_DEVICES="0,1")
+argv = [sys.executable, "-S", *sys.argv[script:]]
+ranks = [subprocess.Popen(argv, env=dict(env, RANK=r, LOCAL_RANK=r)) for r in "01"]
+pid, status = os.wait()
+(other,) = [rank for rank in ranks if rank.pid != pid]
+if status:
+    other.kill()
+other.wait()
+"""
+
+
+@pytest.fixture
+def launch(launch):
+    (launch.folder / "worker.py").write_text(WORKER)
+    launch.tool("deepspeed", DEEPSPEED)
+    return launch
+
+
+def pid_of(running, rank, group=1):
+    return int(running.await_output(rf"up {rank} pid (\d+) under (\d+)\.")[group])
+
+
+def ends(pid):
+    deadline = time.monotonic() + 20
+    while is_alive(pid) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not is_alive(pid)
+
+
+@pytest.fixture(params=["ranks", "deepspeed"])
+def start_pair(request, launch):
+    def start(flags="", **env):
+        running = launch.start(f"run --launcher {request.param} --procs-per-node 2 {flags} -- worker.py", **env)
+        running.await_output("up 0", "up 1")
+        return running
+
+    return start
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGKILL, 137), (signal.SIGALRM, 7)])
+def test_the_first_failure_stops_the_rest_and_is_the_exit_code(start_pair, number, code):
+    job = start_pair(CODE=3)
+    other = pid_of(job, 0)
+    os.kill(pid_of(job, 1), number)
+    assert job.code == code
+    assert job.err.startswith("imagegen-launch: rank 1 ")
+    assert ends(other)
+
+
+def test_signals_reach_each_rank_once_and_a_quick_rank_does_not_cut_a_slow_one_short(start_pair):
+    job = start_pair(SAVE_1=0.7, CODE=143)
+    job.process.send_signal(signal.SIGUSR1)
+    job.await_output("news 0", "news 1")
+    job.process.terminate()
+    job.await_output("saved 0")
+    job.process.terminate()
+    assert job.code == 143
+    assert [job.out.count(line) for line in ("news 0", "news 1", "saved 0", "saved 1")] == [1] * 4
+
+
+def test_a_rank_that_outstays_its_grace_is_killed(start_pair):
+    job = start_pair("--grace 0.3", SAVE_1=100)
+    slow = pid_of(job, 1)
+    job.process.terminate()
+    assert job.code == 143
+    assert ends(slow)
+
+
+def test_no_rank_outlives_a_killed_launcher(start_pair):
+    job = start_pair()
+    job.process.kill()
+    assert ends(pid_of(job, 0)) and ends(pid_of(job, 1))
+
+
+def test_a_launcher_cannot_report_success_for_ranks_that_did_not_finish(launch):
+    job = launch.start("run --launcher deepspeed --procs-per-node 2 -- worker.py")
+    os.kill(pid_of(job, 1, group=2), signal.SIGKILL)
+    assert job.code == 137
+    launch.tool("deepspeed", "exit 0")
+    assert "its ranks have not run" in launch.refusal("run --launcher deepspeed -- true")
+
+
+def test_ranks_get_the_schedulers_devices_back_and_secrets_stay_off_the_launchers_command_line(launch):
+    script = 'echo "$RANK $LOCAL_WORLD_SIZE $CUDA_VISIBLE_DEVICES $1"'
+    flags = "--launcher deepspeed --procs-per-node 2 --vendor nvidia"
+    done = launch(f"run {flags} -- sh -c", script, "--hub_token", "s3cret", CUDA_VISIBLE_DEVICES="6,7")
+    assert sorted(done.out.splitlines()) == ["0 2 6,7 s3cret", "1 2 6,7 s3cret"]
+    assert "s3cret" not in str(launch.plan(flags, "train", "--hub_token", "s3cret"))
+
+
+def test_a_shell_in_between_swallows_no_signal(launch):
+    job = launch.start("run --launcher ranks -- sh -c", "python worker.py; echo next", SAVE_0=0.3)
+    job.await_output("up 0")
+    job.process.send_signal(signal.SIGUSR1)
+    job.await_output("news 0")
+    job.process.terminate()
+    assert job.code == 143
+    assert job.out.splitlines()[1:] == ["news 0", "saved 0"]
+
+
+def test_a_lone_command_keeps_its_own_exit_code_after_a_signal(launch):
+    job = launch.start("run --log-dir logs -- worker.py", CODE=5)
+    job.await_output("up 0")
+    job.process.terminate()
+    assert job.code == 5
+
+
+def test_what_a_job_leaves_behind_is_ended(launch):
+    done = launch("run --launcher ranks -- sh -c", "setsid sleep 100 & echo $!")
+    assert done.code == 0
+    assert not is_alive(int(done.out))
+
+
+def test_each_rank_has_a_log_and_earlier_ones_stay(launch):
+    for word in ("first", "second"):
+        done = launch(
+            "run --launcher ranks --procs-per-node 2 --log-dir logs -- sh -c", f"echo {word} $RANK; echo oh >&2"
+        )
+    assert (sorted(done.out.splitlines()), done.err) == (["second 0", "second 1"], "oh\noh\n")
+    lines = (launch.folder / "logs/rank-1.log").read_text().splitlines()
+    assert sorted(line for line in lines if not line.startswith("---")) == ["first 1", "oh", "oh", "second 1"]
+
+
+def test_a_full_disk_under_the_log_does_not_stop_the_job(launch):
+    (launch.folder / "rank-0.log").symlink_to("/dev/full")
+    done = launch("run --log-dir . -- echo ran")
+    assert (done.code, done.out) == (0, "ran\n")
+    assert "rank-0.log is incomplete" in done.err
+
+
+def test_idle_stays_until_it_is_stopped(launch):
+    idle = launch.start("idle")
+    time.sleep(0.3)
+    assert idle.process.poll() is None
+    idle.process.terminate()
+    assert idle.code in (0, 143, -15)
+
+
+@pytest.fixture
+def node(launch, port):
+    def start(rank, *command, nodes=2, launcher="ranks", **env):
+        flags = f"--launcher {launcher} --nodes {nodes} --node-rank {rank} --master 127.0.0.1:{port}"
+        return launch.start(f"run {flags} --", *(command or ["worker.py"]), **env)
+
+    return start
+
+
+def test_the_master_may_start_last_and_the_job_then_gets_its_port(node):
+    serve = (
+        "import os, socket; os.environ['RANK'] == '0' and socket.create_server(('', int(os.environ['MASTER_PORT'])))"
+    )
+    worker = node(1, "echo", "ran")
+    time.sleep(0.3)
+    assert worker.out == ""
+    assert (node(0, "python", "-c", serve.replace("''", "'127.0.0.1'")).code, worker.code, worker.out) == (
+        0,
+        0,
+        "ran\n",
+    )
+
+
+def test_a_failure_on_one_node_is_the_exit_code_of_all_even_of_those_that_had_finished(node):
+    nodes = [node(0, "true", nodes=3), node(1, nodes=3), node(2, nodes=3)]
+    nodes[1].await_output("up 1")
+    os.kill(pid_of(nodes[2], 2), signal.SIGALRM)
+    assert [running.code for running in nodes] == [7, 7, 7]
+    assert "node 2: rank 2 exited with code 7" in nodes[1].err
+    assert "saved 1" in nodes[1].out
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "how"), [(0, "SIGKILL", "closed"), (1, "SIGKILL", "closed"), (1, "SIGSTOP", "silent")]
+)
+def test_a_dead_or_frozen_node_is_named(node, victim, number, how):
+    nodes = [node(rank, IMAGEGEN_TIMEOUT=3 if how == "silent" else 40) for rank in range(2)]
+    nodes[victim].await_output("up")
+    nodes[victim].process.send_signal(getattr(signal, number))
+    assert nodes[1 - victim].code == 1
+    assert f"lost node {victim}" in nodes[1 - victim].err and how in nodes[1 - victim].err
+
+
+def test_a_wait_ends_with_the_name_of_who_is_missing(node):
+    worker, master = node(1, nodes=3), node(0, nodes=3, IMAGEGEN_TIMEOUT=1.5)
+    assert (master.code, worker.code) == (1, 1)
+    assert "gave up after 1.5 s waiting for node 2" in master.err and "node 2" in worker.err
+    alone = node(1, IMAGEGEN_TIMEOUT=0.2)
+    assert alone.code == 1 and "waiting for node 0 at 127.0.0.1" in alone.err
+
+
+def test_a_wait_can_be_interrupted(node, port):
+    master = node(0)
+    while socket.socket().connect_ex(("127.0.0.1", port)):
+        time.sleep(0.02)
+    master.process.terminate()
+    assert master.code == 143
+
+
+def test_nodes_that_disagree_all_stop(node):
+    nodes = [node(rank, nodes=3) for rank in (1, 1, 0)]
+    assert [running.code for running in nodes] == [2, 2, 2]
+    assert "two nodes claim node rank 1" in nodes[0].err
+    nodes = [node(0), node(1, IMAGEGEN_PROCS_PER_NODE=2)]
+    assert [running.code for running in nodes] == [2, 2]
+    assert "node 1 counts 2 processes a node, but node 0 counts 1" in nodes[1].err
+
+
+def test_another_jobs_node_is_turned_away(node):
+    master = node(0, "true", IMAGEGEN_JOB_ID="a")
+    stranger = node(1, "true", IMAGEGEN_JOB_ID="b")
+    assert stranger.code == 1 and "another job" in stranger.err
+    assert (node(1, "true", IMAGEGEN_JOB_ID="a").code, master.code) == (0, 0)
+
+
+def test_a_taken_port_is_named_and_a_single_node_avoids_it(node, port):
+    from imagegen.runtime.network import free_port
+
+    with socket.create_server(("127.0.0.1", port)):
+        master = node(0)
+        assert master.code == 1 and f"master port {port}: another job" in master.err
+        assert free_port(port) != port
+
+
+def test_nodes_with_no_launcher_can_ask_to_fail_together(node):
+    plain = {"IMAGEGEN_SYNC": "on"}
+    nodes = [node(0, launcher="none", **plain), node(1, "sh", "-c", "exit 4", launcher="none", **plain)]
+    assert [running.code for running in nodes] == [4, 4]
