@@ -1,4 +1,5 @@
 import platform
+import shutil
 import subprocess
 from ctypes import CDLL
 
@@ -32,6 +33,10 @@ def test_ops_are_merged_shared_cached_and_reproducible(stage):
     first = stage.wheel.read_bytes()
     (stage.wheelhouse / "deepspeed-1.2.3.tar.gz").unlink()
     assert " 0 compiles" in stage.build("--jobs", "1", version="v1.2.3", **ops)
+    assert stage.wheel.read_bytes() == first
+
+    shutil.rmtree(stage.cache / "objects")
+    assert " 5 compiles" in stage.build(**ops)
     assert stage.wheel.read_bytes() == first
 
     header = stage.site / "torch/include/torch/types.h"
