@@ -69,6 +69,54 @@ class Bind:
     )
 
 
+_SlurmName = Annotated[v.Text, v.matching(r"\w[\w.,:@+-]*", "a name that Slurm knows")]
+_SlurmTime = Annotated[v.Text, v.matching(r"(\d{1,4}-)?\d{1,7}(:\d\d?){0,2}", "a time such as 30, 4:00:00 or 2-12")]
+_SlurmSignal = Annotated[
+    v.Text,
+    v.matching(
+        r"(TERM|USR1|USR2)(@[1-9]\d{0,3})?",
+        "TERM, USR1 or USR2, with seconds as in USR1@300",
+        lambda text: text.upper().removeprefix("SIG"),
+    ),
+]
+_SlurmOption = Annotated[v.Line, v.matching(r"--[a-z][a-z-]+(=.+)?", "an option written as --name or --name=value")]
+_Namespace = Annotated[v.Text, v.matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
+_ObjectName = Annotated[v.Text, v.matching(r"(?=.{1,253}$)[a-z0-9]+((\.|-+)[a-z0-9]+)*", "a name in Kubernetes")]
+_LABEL = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+_LabelKey = Annotated[v.Text, v.matching(rf"([a-z0-9][a-z0-9.-]*/)?{_LABEL}", "a key such as example.com/name")]
+_LabelValue = Annotated[v.Text, v.matching(f"({_LABEL})?", "a label's value")]
+_Quantity = Annotated[v.Text, v.matching(r"\d+(\.\d+)?([mkMGTP]|[KMGTP]i)?", "a quantity such as 8 or 64Gi")]
+
+
+@_closed
+@dataclass(frozen=True)
+class Slurm:
+    runtime: Annotated[v.Text, v.one_of("apptainer", "pyxis", "bare")] = _setting(
+        "apptainer", "What runs the image on the nodes; `bare` runs the command without it."
+    )
+    image: v.Line | None = _setting(None, "A .sif or .sqsh file, or a URI. Default: the image in its registry.")
+    partition: _SlurmName | None = _setting(None, "The partition.")
+    account: _SlurmName | None = _setting(None, "The account to charge.")
+    time: _SlurmTime | None = _setting(None, "The time limit, as sbatch reads it.")
+    signal: _SlurmSignal = _setting("TERM", "What the ranks get before the time limit, and how many seconds before.")
+    gres: _SlurmName | None = _setting(None, "The site's name for the devices, such as gpu:a100, dcu or npu.")
+    cpus: v.Count | None = _setting(None, "CPUs on each node. Default: whole nodes.")
+    options: Annotated[tuple[_SlurmOption, ...], v.OneOrMany] = _setting((), "Further options for sbatch.")
+
+
+@_closed
+@dataclass(frozen=True)
+class Kubernetes:
+    namespace: _Namespace | None = _setting(None, "The namespace. Default: that of kubectl's context.")
+    pull_secret: _ObjectName | None = _setting(None, "The Secret with the registry's credentials.")
+    env_secret: _ObjectName | None = _setting(None, "The Secret that holds the variables which run.env refers to.")
+    service_account: _ObjectName | None = _setting(None, "The pods' service account.")
+    labels: dict[_LabelKey, _LabelValue] = _mapping("Labels of the Job and its pods, such as a queue's name.")
+    node_selector: dict[_LabelKey, _LabelValue] = _mapping("Labels that a node must have.")
+    resources: dict[_LabelKey, _Quantity] = _mapping("Each pod's cpu, memory and further devices.")
+    claims: dict[v.ImagePath, _ObjectName] = _mapping("PersistentVolumeClaims, by the path to mount them at.")
+
+
 @_closed
 @dataclass(frozen=True)
 class Run:
@@ -105,6 +153,8 @@ class Run:
     privileged: bool = _setting(False, "Run with every privilege.")
     restart: v.Restart = _setting("no", "Compose's restart policy.")
     compose: v.AsWritten = _mapping("Merged into each Compose service as it is.")
+    slurm: Slurm = _setting(Slurm(), "What only `export slurm` needs.")
+    kubernetes: Kubernetes = _setting(Kubernetes(), "What only `export kubernetes` needs.")
 
 
 @_closed
