@@ -49,6 +49,7 @@ class FamilyFacts(Fact):
 
 
 class DeviceFacts(Fact):
+    example: Text = ""  # a common card, for messages
     driver: Text = ""
     paths: Words = ()
     numbered: Text = ""
@@ -148,7 +149,6 @@ class TorchSeries(Fact):
     cuda_removed: Vers = ()
     rocm: Vers = ()
     cxx: Number = ""
-    triton: Ver = ""
     partial: Flag = False
 
 
@@ -156,6 +156,10 @@ class Torch(Fact):
     torchvision: Ver = ""
     torchaudio: Ver = ""
     also_cuda: Vers = ()
+
+
+class Triton(Fact):
+    triton: Ver
 
 
 class TorchArchs(Fact):
@@ -270,6 +274,7 @@ TABLES: Mapping[str, tuple[type[Fact], str]] = {
     "torch": (Torch, "Ver"),
     "torch_archs": (TorchArchs, "Text"),
     "torch_rocm_archs": (Rocm, "Ver"),
+    "torch_triton": (Triton, "Series"),
     "paddle": (Release, "Ver"),
     "cuda": (Cuda, "Series"),
     "cuda_images": (CudaImage, "Ver"),

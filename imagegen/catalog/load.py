@@ -101,7 +101,7 @@ def _typed(written: Mapping[str, Any], forms: Mapping[str, str], sources: Mappin
 
 
 def _corrected(old: Fact, new: dict[str, Any], file: str) -> dict[str, Any]:
-    """A known row with some fields replaced. What the project states is no longer in doubt; the rest stays as it was."""
+    """A known row with some fields replaced. What the project states is no longer in doubt."""
     kept = vars(old)
     doubted = [f for f in kept if f not in Fact.__annotations__] if old.evidence == "unverified" else old.unverified
     stated = {*new, *new.get("names", ())}

@@ -37,6 +37,7 @@ class Catalog:
     torch: Mapping[str, f.Torch]
     torch_archs: Mapping[str, f.TorchArchs]
     torch_rocm_archs: Mapping[str, f.Rocm]
+    torch_triton: Mapping[str, f.Triton]
     paddle: Mapping[str, f.Release]
     cuda: Mapping[str, f.Cuda]
     cuda_images: Mapping[str, f.CudaImage]

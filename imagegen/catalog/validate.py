@@ -45,6 +45,10 @@ def problems_in(document: Document, known: Mapping[str, Mapping[str, Fact]]) -> 
     ]
 
 
+def is_valid(value: str, form: str) -> bool:
+    return not any(_value((), value, form))
+
+
 def _file(data: Any, known: Mapping[str, Mapping[str, Fact]]) -> Faults:
     if data is None:
         return

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from imagegen.cli import building, checking
+from imagegen.cli import building, catalog, checking
 from imagegen.cli.terminal import terminal
 from imagegen.errors import ImagegenError, InputError, MachineError
 from imagegen.version import __version__
@@ -33,6 +33,7 @@ for command in (
     building.bootstrap,
 ):
     app.command()(command)
+app.add_typer(catalog.app, name="catalog")
 
 
 def _show_version(wanted: bool) -> None:

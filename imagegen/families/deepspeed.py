@@ -56,7 +56,7 @@ def release_of(asked: str, catalog: Catalog, in_base: str = "") -> DeepSpeed:
 @lru_cache(maxsize=4096)
 def target_of(plan: Plan, platform: tuple[str, ...], catalog: Catalog) -> Target:
     stack, torch = plan.stack, plan.stack.versions.get("torch")
-    wheels = catalog.torch_series.get(series(torch or ""))
+    wheels = catalog.torch_triton.get(series(torch or ""))
     triton = (
         plan.learned.triton if plan.learned and plan.brought else wheels.triton if wheels and not plan.brought else ""
     )

@@ -61,6 +61,8 @@ def _stack(
         table = replace(table, all=ops == ("all",), promised=() if ops == ("all",) else ops)
         if release.kind == "release":
             versions["deepspeed"] = release.version
+    if release and release.sure and catalog.limited("deepspeed-needs-numpy-1", release.version):
+        stack = replace(stack, numpy_below_2=True)
     base = request.base or (f"{mirror}/{stack.base.partition('/')[2]}" if mirror else stack.base)
     protected = (*stack.protected, *(("deepspeed",) if release else ()))
     return replace(

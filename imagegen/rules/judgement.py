@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from imagegen import job
 from imagegen.catalog import Catalog
@@ -17,6 +17,7 @@ from imagegen.rules.fixes import Change, Subject, search
 from imagegen.rules.rule import Additions, Case, Flaw, Foundation
 
 Named = tuple[str, Flaw]
+_UNKNOWN = "?"
 _SWITCHES = {"DS_SKIP_CUDA_CHECK"}
 
 
@@ -42,11 +43,12 @@ def judge(image: Image, catalog: Catalog) -> tuple[Finding, ...]:
     if not others:
         return findings
     everything = sorted((*findings, *others), key=_weight)
-    # `changes` is a promise that the whole check passes, which one fix of several cannot make.
-    if sum(finding.severity == "error" for finding in everything) > 1 and any(f.severity == "error" for f in others):
-        return tuple(replace(finding, changes=()) for finding in everything)
-    failed = any(finding.severity == "error" for finding in others)
-    return tuple(replace(f, changes=()) if failed and f.severity != "error" else f for f in everything)
+    # `changes` promises that the whole check passes, which it cannot while an error of another kind is left.
+    faults = [finding for finding in others if finding.severity == "error"]
+    if faults:
+        alone = faults[0] if len(faults) == 1 and all(f.severity != "error" for f in findings) else None
+        return tuple(finding if finding is alone else replace(finding, changes=()) for finding in everything)
+    return tuple(everything)
 
 
 @lru_cache(maxsize=256)
@@ -59,16 +61,18 @@ def _allowed(names: tuple[str, ...]) -> frozenset[str]:
 
 @lru_cache(maxsize=8192)
 def judge_versions(subject: Subject) -> tuple[Finding, ...]:
-    flaws = list(_flaws(subject))
+    flaws = list(flaws_of(subject))
     failed = any(flaw.severity == "error" and name not in subject.allow for name, flaw in flaws)
-    findings = []
+    findings, present = [], frozenset(name for name, _ in flaws)
     for name, flaw in flaws:
         if name in subject.allow or flaw.severity == "note":
             findings.append(_finding(name, flaw, subject.allow))
         elif flaw.severity == "error":
-            findings.append(_with_fixes(name, flaw, subject))
+            findings.append(_with_fixes(name, flaw, subject, present))
         elif not (failed and name in table.SILENCED_BY_ERRORS):
-            findings.append(_finding(name, flaw, subject.allow) if failed else _with_fixes(name, flaw, subject))
+            findings.append(
+                _finding(name, flaw, subject.allow) if failed else _with_fixes(name, flaw, subject, present)
+            )
     return tuple(sorted(findings, key=_weight))
 
 
@@ -87,7 +91,7 @@ def _foundation_flaws(on: Foundation) -> tuple[Named, ...]:
     return tuple((name, flaw) for name, rule in rules for flaw in rule(on))
 
 
-def _flaws(subject: Subject) -> Iterator[Named]:
+def flaws_of(subject: Subject) -> Iterator[Named]:
     case = _case(subject)
     yield from _foundation_flaws(case.on)
     if case.asked != Additions():
@@ -98,37 +102,41 @@ def _flaws(subject: Subject) -> Iterator[Named]:
 
 @lru_cache(maxsize=65536)
 def remarks(subject: Subject) -> frozenset[str] | None:
-    """None if the subject is incompatible. Otherwise the rules that warn, and "?" if the verdict is `unknown`."""
+    """None if the subject is incompatible. Otherwise the rules that warn, and a mark if the verdict is `unknown`."""
     found: set[str] = set()
-    for name, flaw in _flaws(subject):
+    for name, flaw in flaws_of(subject):
         if flaw.severity == "note" or name in subject.allow:
             continue
         if flaw.severity == "error":
             return None
-        found.update((name, "?") if flaw.unknown else (name,))
+        found.update((name, _UNKNOWN) if flaw.unknown else (name,))
     return frozenset(found)
 
 
-def _with_fixes(name: str, flaw: Flaw, subject: Subject) -> Finding:
+def _with_fixes(name: str, flaw: Flaw, subject: Subject, present: frozenset[str]) -> Finding:
+    """`present` names the rules that speak of the subject now. A fix may leave their doubts, but adds none."""
+
+    def cures(changed: Subject, *, sure: bool) -> bool:
+        left = remarks(changed)
+        if left is None or name in left:
+            return False
+        return _UNKNOWN not in left or (not sure and left <= {*present, _UNKNOWN})
+
     found: list[Change] = []
     if flaw.vary:
         case = _case(subject)
         current = {**case.on.versions, **({"deepspeed": case.release.version} if case.release else {})}
-
-        def search_without(*unwanted: str) -> list[Change]:
-            return search(
-                subject, flaw.vary, current, lambda s: (r := remarks(s)) is not None and r.isdisjoint(unwanted)
-            )
-
-        found = search_without(name, "?") or (search_without(name) if flaw.severity == "error" else [])
+        found = search(subject, flaw.vary, current, partial(cures, sure=True))
+        if not found and not flaw.unknown:
+            found = search(subject, flaw.vary, current, partial(cures, sure=False))
     stated = [change for change in flaw.changes if remarks(subject.changed(change)) is not None]
-    finding = _finding(name, flaw, subject.allow)
-    options = [" with ".join(f"{key} {value}" for key, value in change.items()) for change in found]
-    if options:
-        fix = f"Use {', or '.join(options)}. {flaw.advice}".strip()
-    else:
-        fix = finding.fix
-    return replace(finding, fix=fix, changes=(*found, *stated))
+    finding = replace(_finding(name, flaw, subject.allow), changes=(*found, *stated))
+    options = ", or ".join(" with ".join(f"{key} {value}" for key, value in change.items()) for change in found)
+    if not options:
+        return finding
+    first = flaw.advice if flaw.unknown and not flaw.advice.startswith("Or ") else ""
+    fix = f"{first} Or use {options}, which the catalog knows." if first else f"Use {options}. {flaw.advice}"
+    return replace(finding, fix=fix.strip())
 
 
 def _finding(name: str, flaw: Flaw, allow: frozenset[str]) -> Finding:

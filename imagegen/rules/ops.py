@@ -103,6 +103,27 @@ def deepspeed_torch(case: Case) -> Flaws:
             yield error("deepspeed", cause, symptom, "", limit, vary=vary, sure=case.release.sure)
 
 
+def deepspeed_import(case: Case) -> Flaws:
+    """This DeepSpeed release cannot be imported with so new a torch."""
+    limit, release, torch = (
+        case.on.catalog.limits["deepspeed-imports-old-torch"],
+        case.release,
+        case.on.versions.get("torch"),
+    )
+    if (
+        release
+        and release.kind != "base"
+        and torch
+        and within(release.version, limit.range)
+        and within(torch, limit.value)
+    ):
+        cause = f"DeepSpeed {release.version} cannot be imported with torch {torch}"
+        symptom = "It would stop with an ImportError from torch.distributed.elastic.agent.server.api."
+        # A snapshot from before that release may still have the names.
+        early = order(torch).is_prerelease and series(torch) == series(limit.value.lstrip(">="))
+        yield error("deepspeed", cause, symptom, "", limit, vary=("deepspeed",), sure=not early)
+
+
 def op_unavailable(case: Case) -> Flaws:
     """A promised op cannot be built with this release, accelerator, torch or GPU."""
     release, catalog = case.release, case.on.catalog
@@ -139,8 +160,7 @@ def gpus_missing(case: Case) -> Flaws:
     if not case.on.request.gpus and (ops := _for_gpu(case)):
         cause = f"`gpus` is not set, and {'`ops: all`' if case.asked.ops == ('all',) else listing(ops)} needs a target"
         symptom = "A build has no GPU to ask, and DeepSpeed's own default list may not even compile."
-        vendor = case.on.plan.stack.vendor
-        example = next(row.names[0] for row in reversed([*case.on.catalog.gpus(vendor).values()][:-2]) if row.names)
+        example = case.on.catalog.devices[case.on.plan.stack.vendor].example
         advice = f"Name the cluster's GPUs, as in gpus: [{example}], or write gpus: all."
         yield error("ops", cause, symptom, advice, SOURCE, changes=({"gpus": ["all"]},))
 

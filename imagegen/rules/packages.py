@@ -140,19 +140,20 @@ def _accepts_build(specifier: SpecifierSet, held: str, case: Case) -> bool:
 
 
 def numpy_version(case: Case) -> Flaws:
-    """A requirement asks for numpy 2 where the framework or the toolkit needs numpy 1."""
+    """A requirement asks for numpy 2 where the framework, the toolkit or DeepSpeed needs numpy 1."""
     on = case.on
-    for name, requirement, text, key in _wanted(case) if on.plan.stack.numpy_below_2 else ():
+    for name, requirement, text, key in _wanted(case):
         if name != "numpy" or _accepts_any(requirement.specifier, "<2"):
             continue
-        culprit = next(
-            (n for n in ("torch", "cann") if on.catalog.limited(f"{n}-needs-numpy-1", on.versions.get(n))), ""
-        )
-        source = on.catalog.limits.get(f"{culprit}-needs-numpy-1") or "TensorFlow's metadata"
-        culprit = culprit or on.plan.stack.framework
-        cause = f"{text} asks for numpy 2, and {culprit} {on.versions[culprit]} works only with numpy 1"
+        versions = {**on.versions, "deepspeed": case.release.version if case.release else ""}
+        old = [n for n in ("torch", "cann", "deepspeed") if on.catalog.limited(f"{n}-needs-numpy-1", versions.get(n))]
+        if not old and not on.plan.stack.numpy_below_2:
+            return
+        culprit = old[0] if old else on.plan.stack.framework
+        source = on.catalog.limits.get(f"{culprit}-needs-numpy-1") or on.catalog.frameworks[culprit]
+        cause = f"{text} asks for numpy 2, and {culprit} {versions[culprit]} works only with numpy 1"
         symptom = "It would fail at run time with an error such as 'Numpy is not available'."
-        vary = toolkit_keys(on) if on.plan.brought else (culprit,)
+        vary = toolkit_keys(on) if on.plan.brought and culprit == "torch" else (culprit,)
         report = warning if "numpy" in _unpinned(case) else error
         yield report(key, cause, symptom, "Or ask for numpy<2.", source, vary=vary)
 

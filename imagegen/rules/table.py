@@ -40,6 +40,7 @@ CASE_RULES: tuple[tuple[str, Callable[[Case], Flaws]], ...] = _named(
     ops.deepspeed_missing,
     ops.deepspeed_release,
     ops.deepspeed_torch,
+    ops.deepspeed_import,
     ops.op_unavailable,
     ops.deepspeed_arch,
     ops.cxx_standard,

@@ -19,6 +19,7 @@ families:
 
 devices:
   nvidia:
+    example: H100
     driver: nvidia
     env: {NVIDIA_VISIBLE_DEVICES: all, NVIDIA_DRIVER_CAPABILITIES: "compute,utility"}
     visible: CUDA_VISIBLE_DEVICES

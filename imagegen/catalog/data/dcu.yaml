@@ -20,6 +20,7 @@ families:
 
 devices:
   hygon:
+    example: K100_AI
     paths: [/dev/kfd, /dev/mkfd, /dev/dri]
     mounts: ["/opt/hyhal:/opt/hyhal:ro"]
     groups: {video: 44}

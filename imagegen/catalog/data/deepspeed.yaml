@@ -13,11 +13,11 @@ deepspeed:
   0.12: {releases: [0.12.0, 0.12.1, 0.12.2, 0.12.3, 0.12.4, 0.12.5, 0.12.6]}
   0.13: {releases: [0.13.0, 0.13.1, 0.13.2, 0.13.3, 0.13.4, 0.13.5]}
   0.14: {releases: [0.14.0, 0.14.1, 0.14.2, 0.14.3, 0.14.4, 0.14.5], examined: [0.14.4]}
-  0.15: {releases: [0.15.0, 0.15.1, 0.15.2, 0.15.3, 0.15.4]}
+  0.15: {releases: [0.15.0, 0.15.1, 0.15.2, 0.15.3, 0.15.4], examined: [0.15.0]}
   0.16: {releases: [0.16.0, 0.16.1, 0.16.2, 0.16.3, 0.16.4, 0.16.5, 0.16.6, 0.16.7, 0.16.8, 0.16.9], examined: [0.16.9]}
   0.17: {releases: [0.17.0, 0.17.1, 0.17.2, 0.17.3, 0.17.4, 0.17.5, 0.17.6]}
-  0.18: {releases: [0.18.0, 0.18.1, 0.18.2, 0.18.3, 0.18.4, 0.18.5, 0.18.6, 0.18.7, 0.18.8, 0.18.9]}
-  0.19: {releases: [0.19.0, 0.19.1, 0.19.2, 0.19.3, 0.19.4, 0.19.5, 0.19.6, 0.19.7, 0.19.8, 0.19.9]}
+  0.18: {releases: [0.18.0, 0.18.1, 0.18.2, 0.18.3, 0.18.4, 0.18.5, 0.18.6, 0.18.7, 0.18.8, 0.18.9], examined: [0.18.0]}
+  0.19: {releases: [0.19.0, 0.19.1, 0.19.2, 0.19.3, 0.19.4, 0.19.5, 0.19.6, 0.19.7, 0.19.8, 0.19.9], examined: [0.19.8]}
   0.20: {releases: [0.20.2, 0.20.3], examined: [0.20.3]}
 
 # offered: for each accelerator, the first examined release that offers the op. ROCm has CUDA's ops, less `no_rocm`.
@@ -34,7 +34,7 @@ ops:
   cpu_adagrad:
     variable: DS_BUILD_CPU_ADAGRAD
     builder: CPUAdagradBuilder
-    offered: {cuda: 0.14.4, cpu: 0.20.3, npu: 0.14.4}
+    offered: {cuda: 0.14.4, cpu: 0.19.8, npu: 0.14.4}
     host: true
   cpu_adam:
     variable: DS_BUILD_CPU_ADAM
@@ -44,7 +44,7 @@ ops:
   cpu_lion:
     variable: DS_BUILD_CPU_LION
     builder: CPULionBuilder
-    offered: {cuda: 0.14.4, cpu: 0.20.3, npu: 0.14.4}
+    offered: {cuda: 0.14.4, cpu: 0.19.8, npu: 0.14.4}
     since: 0.11.0
     host: true
   custom_collective:
@@ -111,12 +111,12 @@ ops:
   fused_lamb:
     variable: DS_BUILD_FUSED_LAMB
     builder: FusedLambBuilder
-    offered: {cuda: 0.14.4, npu: 0.20.3}
+    offered: {cuda: 0.14.4, npu: 0.19.8}
     python_only: [npu]
   fused_lion:
     variable: DS_BUILD_FUSED_LION
     builder: FusedLionBuilder
-    offered: {cuda: 0.14.4, npu: 0.20.3}
+    offered: {cuda: 0.14.4, npu: 0.19.8}
     since: 0.11.0
     python_only: [npu]
   gds:
@@ -137,13 +137,13 @@ ops:
   pin_memory:
     variable: DS_BUILD_PIN_MEMORY
     builder: PinMemoryBuilder
-    offered: {cuda: 0.20.3, cpu: 0.20.3, npu: 0.20.3}
+    offered: {cuda: 0.20.3, cpu: 0.19.8, npu: 0.19.8}
     since: 0.19.5
     host: true
   quantizer:
     variable: DS_BUILD_QUANTIZER
     builder: QuantizerBuilder
-    offered: {cuda: 0.14.4, npu: 0.20.3}
+    offered: {cuda: 0.14.4, npu: 0.19.8}
     python_only: [npu]
   ragged_device_ops:
     variable: DS_BUILD_RAGGED_DEVICE_OPS
@@ -241,3 +241,9 @@ limits:
     note: These releases of torch need C++20.
   deepspeed-hip-cxx17: {range: <=0.19.9, note: The flags for hipcc stay at C++17.}
   deepspeed-lacks-no-ssh: {range: <0.14.5, source: deepspeedai/DeepSpeed deepspeed/launcher/runner.py}
+  deepspeed-imports-old-torch:
+    range: <=0.14.3
+    value: ">=2.4"
+    source: [ds-source, "https://github.com/deepspeedai/DeepSpeed/issues/5603"]
+    note: Its elastic agent imports names that these releases of torch no longer have.
+  deepspeed-needs-numpy-1: {range: <=0.14.3, note: It imports numpy.BUFSIZE.}

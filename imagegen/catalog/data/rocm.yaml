@@ -20,6 +20,7 @@ families:
 
 devices:
   amd:
+    example: MI300X
     paths: [/dev/kfd, /dev/dri]
     groups: {video: 44, render: 109}
     cap_add: [SYS_PTRACE]

@@ -7,6 +7,7 @@ sources:
   torch-builder: pytorch/builder manywheel/build_cuda.sh
   torch-2.8-build: pytorch/pytorch .ci/manywheel/build_cuda.sh at 00c7a380
   torch-pr: https://github.com/pytorch/pytorch/pull/175253
+  torch-table: moi90/pytorch_compute_capabilities table.md
   pairs: public requirement files that pin both
 
 # cuda, rocm: the wheel variants on x86-64, spelt as in the index's URL. A `partial` row may lack some.
@@ -73,10 +74,10 @@ torch_archs:
     archs: [5.0, 6.0, 7.0, 7.5, 8.0, 8.6, 9.0], source: torch-builder}
   2.4-cu124: {series: [2.4, 2.5], cuda: [12.4],
     archs: [5.0, 6.0, 7.0, 7.5, 8.0, 8.6, 9.0], source: torch-builder}
-  2.6-cu118: {series: [2.6], cuda: [11.8, 12.4, 12.6],
-    archs: [5.0, 6.0, 7.0, 7.5, 8.0, 8.6, 9.0], evidence: unverified, source: the neighbouring releases}
-  2.7-cu118: {series: [2.7], cuda: [11.8, 12.6],
-    archs: [5.0, 6.0, 7.0, 7.5, 8.0, 8.6, 9.0], evidence: unverified, source: the neighbouring releases}
+  2.6-cu118: {series: [2.6, 2.7], cuda: [11.8],
+    archs: [3.7, 5.0, 6.0, 7.0, 7.5, 8.0, 8.6, 9.0], evidence: secondary, source: torch-table}
+  2.6-cu124: {series: [2.6, 2.7], cuda: [12.4, 12.6],
+    archs: [5.0, 6.0, 7.0, 7.5, 8.0, 8.6, 9.0], evidence: secondary, source: torch-table}
   2.7-cu128: {series: [2.7], cuda: [12.8],
     archs: [7.5, 8.0, 8.6, 9.0, 10.0, 12.0], ptx: 12.0, evidence: secondary, source: public logs of torch 2.7.1+cu128}
   2.8-cu126: {series: [2.8], cuda: [12.6],
@@ -116,6 +117,20 @@ torch_rocm_archs:
   7.1: {archs: [gfx900, gfx906, gfx908, gfx90a, gfx942, gfx950, gfx1030, gfx1100, gfx1101, gfx1102, gfx1200, gfx1201]}
   7.2: {archs: [gfx900, gfx906, gfx908, gfx90a, gfx942, gfx950, gfx1030, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151,
                 gfx1200, gfx1201]}
+
+# The triton that each series of torch pins.
+torch_triton:
+  evidence: secondary
+  source: [woct0rdho/triton-windows README.md, "https://gpo.zugaina.org/dev-python/triton-bin/ChangeLog"]
+  2.4: {triton: 3.0, source: "https://github.com/openai/triton/issues/4460"}
+  2.5: {triton: 3.1}
+  2.6: {triton: 3.2}
+  2.7: {triton: 3.3}
+  2.8: {triton: 3.4}
+  2.9: {triton: 3.5}
+  2.10: {triton: 3.6}
+  2.11: {triton: 3.6}
+  2.14: {triton: 3.8}
 
 limits:
   torch-needs-numpy-1:

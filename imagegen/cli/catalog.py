@@ -1,0 +1,213 @@
+"""`imagegen catalog`: what is known, what fits, and learning a base image."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from imagegen.cli.grid import print_columns
+from imagegen.cli.options import Json
+from imagegen.cli.terminal import counted, terminal
+from imagegen.errors import InputError, Location, Problem, SettingError, did_you_mean
+
+if TYPE_CHECKING:
+    from imagegen.catalog import Catalog
+    from imagegen.rules.fitting import Fit
+
+app = typer.Typer(help="List what the catalog knows, find what fits, or learn a base image.")
+
+Facts = Annotated[
+    list[Path] | None, typer.Option("--facts", metavar="FILE", help="A facts file beside the project's; repeatable.")
+]
+Version = Annotated[str | None, typer.Option(metavar="VERSION", help="A version, or a series of them.")]
+_FLAGS = {"gpus": "--gpu", "ops": "--op"}
+_MOST_REASONS = 5
+
+
+def _catalog(facts: Sequence[Path] | None) -> Catalog:
+    from imagegen.catalog import load_catalog
+    from imagegen.matrix.project import facts_files
+
+    return load_catalog((*facts_files(Path.cwd()), *(facts or ())))
+
+
+@app.callback(invoke_without_command=True)
+def catalog(
+    context: typer.Context,
+    family: Annotated[str | None, typer.Option(metavar="NAME", help="Only this family.")] = None,
+    gpus: Annotated[list[str] | None, typer.Option("--gpu", metavar="NAME", help="A GPU; repeatable.")] = None,
+    chip: Annotated[str | None, typer.Option(metavar="NAME", help="An Ascend chip.")] = None,
+    driver: Annotated[str | None, typer.Option(metavar="VERSION", help="The cluster's driver.")] = None,
+    platform: Annotated[str | None, typer.Option(metavar="NAME", help="linux/amd64 or linux/arm64.")] = None,
+    os: Annotated[str | None, typer.Option(metavar="NAME", help="A distribution, such as ubuntu22.04.")] = None,
+    python: Version = None,
+    torch: Version = None,
+    paddle: Version = None,
+    mindspore: Version = None,
+    tensorflow: Version = None,
+    ngc: Version = None,
+    cuda: Version = None,
+    rocm: Version = None,
+    dtk: Version = None,
+    cann: Version = None,
+    deepspeed: Version = None,
+    ops: Annotated[
+        list[str] | None, typer.Option("--op", metavar="NAME", help="An op to prebuild; repeatable.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Show incompatible combinations too.")] = False,
+    facts: Facts = None,
+    as_json: Json = False,
+) -> None:
+    """With no option, an overview. With options, the combinations that fit them."""
+    if context.invoked_subcommand:
+        return
+    from imagegen.rules.fitting import find
+
+    known = _catalog(facts)
+    given = {
+        key: value for key, value in context.params.items() if value and key not in ("everything", "facts", "as_json")
+    }
+    if ops and not deepspeed:
+        given["deepspeed"] = known.deepspeed_releases[0]
+    try:
+        fits = find(_normal(given), known)
+    except SettingError as error:
+        raise InputError(*(Problem(_flag(key), message) for key, message in error.messages)) from None
+    shown = [fit for fit in fits if everything or fit.verdict != "incompatible"]
+    if as_json:
+        terminal.document({"images": [_entry(fit) for fit in shown], "tables": list(known.tables)})
+    elif not given and not everything:
+        _print_overview(fits, known)
+    elif shown:
+        _print_fits(shown)
+    else:
+        terminal.say(
+            "Nothing that the catalog knows fits." if fits else "The catalog lists no image with those versions."
+        )
+        for reason in list(dict.fromkeys(fit.reason for fit in fits))[:_MOST_REASONS]:
+            terminal.say(f"  {reason}")
+
+
+def _flag(key: str) -> Location:
+    return Location(_FLAGS.get(key, f"--{key}"))
+
+
+def _normal(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags' values, read as a matrix's are."""
+    from typing import get_type_hints
+
+    from pydantic import TypeAdapter, ValidationError
+
+    from imagegen.matrix.settings import Settings
+
+    types, values, messages = get_type_hints(Settings, include_extras=True), {}, []
+    for key, value in given.items():
+        words = value if isinstance(value, str) else [word.strip() for text in value for word in text.split(",")]
+        try:
+            values[key] = TypeAdapter(types[key]).validate_python(words)
+        except ValidationError as error:
+            messages.append((key, error.errors()[0]["msg"].removeprefix("Value error, ")))
+    if messages:
+        raise SettingError(messages)
+    return values
+
+
+def _entry(fit: Fit) -> dict[str, Any]:
+    settings = {**fit.settings, **fit.stack.versions}
+    return {"base": fit.stack.base, "settings": settings, "verdict": fit.verdict, "reason": fit.reason}
+
+
+def _print_fits(fits: Sequence[Fit]) -> None:
+    from imagegen.catalog.versions import public
+
+    for number, family in enumerate(dict.fromkeys(fit.settings["family"] for fit in fits)):
+        own = [fit for fit in fits if fit.settings["family"] == family]
+        keys = list(dict.fromkeys(key for fit in own for key in fit.stack.versions))
+        keys.sort(key=lambda key: key in ("python", "os"))
+        rows = [[family, *(public(f.stack.versions.get(key, "")) for key in keys), f.verdict, f.reason] for f in own]
+        if number:
+            terminal.say()
+        print_columns(terminal.console, rows, ["family", *keys, "verdict", ""], first_verdict=len(keys) + 1)
+
+
+def _print_overview(fits: Sequence[Fit], known: Catalog) -> None:
+    from imagegen.catalog.versions import newest_first
+    from imagegen.families import FAMILIES
+
+    rows = []
+    for name, family in FAMILIES.items():
+        own = [fit.settings for fit in fits if fit.settings["family"] == name]
+        spans = []
+        for key in dict.fromkeys(key for settings in own for key in settings if key != "family"):
+            versions = newest_first(settings[key] for settings in own if key in settings)
+            spans.append(f"{key} {' to '.join(dict.fromkeys((versions[-1], versions[0])))}")
+        rows.append([name, family.about, str(len(own)), ", ".join(spans)])
+    print_columns(terminal.console, rows, ["family", "", "images", "versions"])
+    releases = known.deepspeed_releases
+    terminal.say(f"\nDeepSpeed {releases[-1]} to {releases[0]}, with {counted(len(known.ops), 'op')}.")
+    terminal.say(f"Learned bases: {', '.join(known.bases) or 'none'}.")
+    terminal.say(f"Tables for `imagegen catalog show TABLE`: {', '.join(known.tables)}.")
+    terminal.say("To find what fits: imagegen catalog --gpu H100 --family cuda")
+
+
+@app.command()
+def show(
+    table: Annotated[str, typer.Argument(help="A table's name, as `imagegen catalog` lists them.")],
+    facts: Facts = None,
+    as_json: Json = False,
+) -> None:
+    """Print one table with its sources, in the format of a facts file."""
+    from imagegen.catalog.write import fields_of, table_text
+
+    tables = _catalog(facts).tables
+    if table not in tables:
+        raise InputError.at(table, f"is not a table.{did_you_mean(table, tables) or ' `imagegen catalog` lists them.'}")
+    rows = {key: fields_of(row) for key, row in tables[table].items()}
+    if as_json:
+        terminal.document({table: rows})
+    else:
+        terminal.say(table_text(table, rows).rstrip())
+
+
+@app.command()
+def rules(as_json: Json = False) -> None:
+    """List the rules, by the names that `allow` takes."""
+    from imagegen.rules.table import ABOUT
+
+    if as_json:
+        terminal.document({"rules": dict(ABOUT)})
+    else:
+        print_columns(terminal.console, list(ABOUT.items()))
+
+
+@app.command()
+def learn(
+    image: Annotated[str, typer.Argument(help="A base image that the engine has.")],
+    facts: Annotated[
+        Path | None, typer.Option("--facts", metavar="FILE", help="Where to write. Default: imagegen-facts.yaml.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Read a local image's OS, Python, framework, toolkit and architectures into the project's facts file."""
+    from imagegen import output
+    from imagegen.catalog import FILE_NAME, load_catalog
+    from imagegen.catalog.write import with_row
+    from imagegen.engine.finding import find_engine
+    from imagegen.engine.learn import read_base
+    from imagegen.matrix.project import facts_files, read_project
+    from imagegen.textfile import read_text, shown
+
+    here = Path.cwd()
+    path = facts or ((read_project(here).root or here) / FILE_NAME, *facts_files(here))[-1]
+    load_catalog([path] if path.exists() else [])  # a broken file is reported before the container runs
+    fields = read_base(find_engine(), image)
+    with output.writing_to(path.parent):
+        text = with_row(read_text(path) if path.exists() else "", shown(path), "bases", image, fields)
+        output.write_atomically(path.resolve(), text)
+    terminal.document({"image": image, "file": shown(path), "facts": fields})
+    rows = [[key, value if isinstance(value, str) else " ".join(value)] for key, value in fields.items()]
+    print_columns(terminal.console, rows)
+    terminal.say(f"wrote {shown(path)}")

@@ -1,0 +1,108 @@
+"""Draws a matrix as a grid of verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from imagegen.image import Image
+
+STYLES = {"ok": "green", "unknown": "yellow", "incompatible": "red", "skipped": "dim", "-": "dim"}
+_MARKS = {"ok": "+", "unknown": "?", "incompatible": "x", "skipped": "s", "-": "-"}
+_GAP = 2
+_LONGEST_LABEL = 48
+
+
+def _word(image: Image) -> str:
+    return "skipped" if image.skipped else image.verdict
+
+
+def print_grid(console: Console, images: Sequence[Image]) -> None:
+    """The last axis runs across and the others down. Images outside the product, as from `include`, follow it."""
+    if not images:
+        return
+    axes = list(images[0].cell)
+    inside = {tuple(image.cell.values()): image for image in reversed(images) if list(image.cell) == axes}
+    values = [list(dict.fromkeys(image.cell[axis] for image in images if list(image.cell) == axes)) for axis in axes]
+    rows: list[list[str]] = []
+    if len(axes) > 1 and len(inside) > 1:
+        _print_product(console, images[0].matrix.name, axes, values, inside)
+        drawn = set(map(id, inside.values()))
+        images = [image for image in images if id(image) not in drawn]
+    for image in images:
+        rows.append([" ".join(f"{axis}={value}" for axis, value in image.cell.items()) or image.id, _word(image)])
+    print_columns(console, rows, first_verdict=1)
+
+
+def _print_product(
+    console: Console, name: str, axes: list[str], values: list[list[str]], images: dict[tuple[str, ...], Image]
+) -> None:
+    from rich.cells import cell_len
+
+    # An axis with one value makes a poor header, and many values of a sparse product make empty rows.
+    across = max((index for index, seen in enumerate(values) if len(seen) > 1), default=len(axes) - 1)
+    places = [{value: place for place, value in enumerate(seen)} for seen in values]
+    down = [index for index in range(len(axes)) if index != across]
+    labels = sorted(
+        {tuple(key[index] for index in down) for key in images},
+        key=lambda label: [places[index][value] for index, value in zip(down, label, strict=True)],
+    )
+    words = {
+        (label, value): _word(image) if (image := images.get((*label[:across], value, *label[across:]))) else "-"
+        for label, value in product(labels, values[across])
+    }
+    taken = sum(min(max(map(cell_len, (axes[i], *values[i]))), _LONGEST_LABEL) + _GAP for i in down)
+    room = max(console.width - taken, 20)
+    widths = {value: max(cell_len(value), *(len(words[label, value]) for label in labels)) for value in values[across]}
+    compact = sum(width + _GAP for width in widths.values()) > room
+    if compact:
+        widths = {value: cell_len(value) for value in widths}
+
+    console.print(f"{name}: {axes[across]} across", style="bold", markup=False, highlight=False)
+    blocks: list[list[str]] = [[]]
+    for value, width in widths.items():
+        if blocks[-1] and sum(widths[other] + _GAP for other in blocks[-1]) + width > room:
+            blocks.append([])
+        blocks[-1].append(value)
+    for number, block in enumerate(blocks):
+        if number:
+            console.print()
+        cells = [
+            [*label, *(_MARKS[words[label, v]] if compact else words[label, v] for v in block)] for label in labels
+        ]
+        print_columns(console, cells, header=[*(axes[index] for index in down), *block], first_verdict=len(down))
+    if compact:
+        legend = "  ".join(f"{mark} {'not in the matrix' if word == '-' else word}" for word, mark in _MARKS.items())
+        console.print(legend, style="dim", markup=False, highlight=False)
+
+
+def print_columns(
+    console: Console, rows: Sequence[Sequence[str]], header: Sequence[str] = (), first_verdict: int | None = None
+) -> None:
+    """Aligned text. A rich table takes about a millisecond a cell, which a matrix of a thousand cannot afford."""
+    from rich.cells import cell_len
+    from rich.segment import Segment, Segments
+    from rich.style import Style
+
+    lines = [[_short(text) for text in row[:-1]] + [row[-1]] for row in ([header] if header else []) + list(rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    styles = {text: Style.parse(style) for word, style in STYLES.items() for text in (word, _MARKS[word])}
+    segments = []
+    for number, line in enumerate(lines):
+        last = max((index for index, text in enumerate(line) if text), default=0)
+        for index, text in enumerate(line[: last + 1]):
+            style = styles.get(text) if first_verdict is not None and index >= first_verdict else None
+            padding = "" if index == last else " " * (widths[index] - cell_len(text) + _GAP)
+            shown = text.encode(console.encoding, "replace").decode(console.encoding)
+            segments.append(Segment(shown + padding, Style.parse("bold") if header and not number else style))
+        segments.append(Segment.line())
+    console.print(Segments(segments), end="", crop=False)
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST_LABEL * 2 else f"{text[:_LONGEST_LABEL]}...{text[3 - _LONGEST_LABEL :]}"

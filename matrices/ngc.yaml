@@ -1,0 +1,13 @@
+# yaml-language-server: $schema=matrix.schema.json
+# NVIDIA's PyTorch containers with DeepSpeed. Their own torch is kept.
+family: ngc
+matrix:
+  ngc: ["24.06", "24.07", "25.06"]
+deepspeed: "0.16.9"
+# A list is a promise: the build fails unless each is installed. SparseAttention cannot be built with torch 2.
+ops: [FusedAdam, FusedLamb, CPUAdam, CPULion, Transformer, TransformerInference, StochasticTransformer, Quantizer, RandomLTD]
+gpus: [A100, H100]
+image: imagegen/ngc
+tag: "{ngc}-ds{deepspeed}"
+run:
+  volumes: ["./workspace:/workspace"]
