@@ -13,6 +13,8 @@ from .errors import LaunchError, say
 COMMANDS = {
     "run": ("run", "start a command, alone or under a launcher"),
     "idle": ("idle", "stay up for `docker compose exec`"),
+    "doctor": ("doctor.command", "check devices, limits, network and peers"),
+    "bench": ("bench.command", "measure an all-reduce, or read a log of nccl-tests"),
     "keys": ("ssh.keys", "make ssh keys for hosts that share no folder"),
     "ranktable": ("ascend.command", "write or check an HCCL rank table"),
     "npu-logs": ("ascend.logs", "show the errors in the newest Ascend logs"),

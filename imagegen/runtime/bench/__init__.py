@@ -1,0 +1,1 @@
+"""`imagegen-launch bench`: the bandwidth of an all-reduce across the job."""
