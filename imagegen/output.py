@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from imagegen.errors import Location, MachineError, Problems
+from imagegen.errors import InputError, Location, MachineError, Problems
 from imagegen.render.layout import ITSELF, owner_of
 from imagegen.textfile import shown
 
@@ -101,6 +101,18 @@ def compare(files: Mapping[Path, str], out: Path, *, force: bool = False) -> Cha
             problems.add(Location(shown(path)), f"belongs to {owner}. Give one of the two matrices another `name`.")
     problems.raise_any()
     return changes
+
+
+def write_one(path: Path, text: str, *, force: bool = False) -> bool:
+    """A single marked file, in place of any that imagegen wrote. False if it was there already."""
+    with writing_to(path.parent):
+        existing = read_existing(path)
+        if existing == text:
+            return False
+        if existing is not None and owner_of(existing) is None and not force:
+            raise InputError.at(shown(path), "was not written by imagegen. Choose another --output, or add --force.")
+        write_atomically(path, text)
+    return True
 
 
 def left_over(folders: Iterable[Path], files: Mapping[Path, str], owners: Iterable[str]) -> list[Path]:

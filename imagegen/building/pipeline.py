@@ -45,7 +45,8 @@ def cache_specs(given: Sequence[str], tags: Sequence[str], *, export: bool) -> l
     options = ",mode=max,image-manifest=true,oci-mediatypes=true,ignore-error=true" if export else ""
     specs = []
     for cache in given:
-        refs = [cache] if ":" in cache.rpartition("/")[2] else [f"{cache}:{tag}" for tag in tags]
+        pattern = cache if ":" in cache.rpartition("/")[2] else f"{cache}:*"
+        refs = dict.fromkeys(pattern.replace("*", tag) for tag in tags)
         specs += [cache] if "=" in cache else [f"type=registry,ref={ref}{options}" for ref in refs]
     return specs
 

@@ -40,7 +40,7 @@ class Build:
     )
     os_mirror: v.Url | None = _setting(None, "A mirror that stands in for the distribution's package hosts.")
     ca_bundle: v.Line | None = _setting(None, "A file of CA certificates for the build. Default: the one pip uses.")
-    secrets: Annotated[dict[v.Variable, v.ReferringLine], v.Pairs] = _mapping(
+    secrets: Annotated[dict[v.SecretName, v.SecretSource], v.Pairs] = _mapping(
         "Secrets for install steps, by name: $VARIABLE or a file. Each is a variable and a file in /run/secrets."
     )
     args: Annotated[dict[v.Variable, v.Text], v.Pairs] = _mapping("Build arguments. They stay in the image's history.")
@@ -162,15 +162,24 @@ class Run:
 class Login:
     username: v.Line | None = _setting(None, "The registry user. Default on ghcr.io: the workflow's actor.")
     password_secret: v.Variable | None = _setting(None, "The name of the GitHub secret that holds the password.")
+    read_secret: v.Variable | None = _setting(None, "The secret with a read-only password, for runs that do not push.")
 
 
 @_closed
 @dataclass(frozen=True)
 class Ci:
     install: v.PipRequirement | None = _setting(None, "Where the workflow installs imagegen from: a path or a URL.")
-    runners: dict[v.Line, v.Lines] = _mapping("Runner labels by family, by platform, or as `default`.")
-    schedule: v.Line | None = _setting(None, "A cron line: when to rebuild on bases that have moved.")
+    runners: dict[v.Line, v.Lines] = _mapping("Runner labels by family, by platform, by both, or as `default`.")
+    branches: Annotated[v.Lines, v.NotEmpty] = _setting(("main", "master"), "The branches that push images.")
+    schedule: v.Line = _setting("17 3 * * 1", "A cron line, or `none`: when to rebuild on bases that have moved.")
+    timeout: Annotated[int, Field(ge=1, le=7200)] = _setting(240, "The minutes that one build job may take.")
     login: Login = _setting(Login(), "How the workflow logs in to the registry.")
+    cache: Annotated[v.Text, v.matching(v.REPOSITORY, "a repository or none")] | None = _setting(
+        None, "The repository of the build cache, or `none`. Default: the image's own, under the tags cache-*."
+    )
+    sbom: bool = _setting(True, "Push with an SBOM. The builder must be able to pull Docker's scanner image.")
+    provenance: bool = _setting(True, "Push with provenance. Some registries refuse it.")
+    check_rendered: bool = _setting(True, "Fail if the rendered files in git are stale or missing.")
 
 
 @_closed
