@@ -41,15 +41,17 @@ def _optional(path: str) -> str:
 
 def device_keys(image: Image, rank: int) -> dict[str, Any]:
     devices, ids = image.stack.devices, node_devices(image, rank)
+    # The engine's driver has a variable of its own. CUDA's takes no `all`, and counts within what was granted.
+    visible = f"{devices.driver.upper()}_VISIBLE_DEVICES" if devices.driver else devices.visible
     if ids is not None and not ids:
         # NVIDIA's bases ask for every GPU by themselves.
-        return {"environment": {devices.visible: "void"}} if devices.driver and devices.visible else {}
+        return {"environment": {visible: "void"}} if devices.driver else {}
     environment = dict(devices.env)
-    if devices.visible and not devices.numbered and (ids or devices.driver):
-        environment[devices.visible] = ",".join(ids or ["all"])
+    if visible and not devices.numbered and (ids or devices.driver):
+        environment[visible] = ",".join(ids or ["all"])
     keys: dict[str, Any] = {"environment": environment}
     if image.settings.run.cdi and devices.cdi_kind:
-        environment.pop(devices.visible or "", None)
+        environment.pop(visible or "", None)
         keys["devices"] = [f"{devices.cdi_kind}={name}" for name in ids or ["all"]]
     elif devices.driver:
         chosen = {"device_ids": list(ids)} if ids else {"count": "all"}
