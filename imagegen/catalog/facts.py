@@ -197,6 +197,7 @@ class DcuImage(Fact):
 class Chip(Fact):
     names: Words = ()
     devices: Number = "8"
+    pci: Text = ""  # VENDOR:DEVICE, as public lspci output gives it
     kubernetes_resource: Text = ""
 
 

@@ -52,13 +52,20 @@ def matching(pattern: str, example: str, normal: Callable[[str], str] = str) -> 
     return AfterValidator(check)
 
 
-def one_of(*names: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if value.lower() not in names:
-            raise ValueError(f"{value!r} is not known.{did_you_mean(value, names)}")
+class OneOf:
+    """A class, so that the JSON Schema can list the names."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+
+    def __call__(self, value: str) -> str:
+        if value.lower() not in self.names:
+            raise ValueError(f"{value!r} is not known.{did_you_mean(value, self.names)}")
         return value.lower()
 
-    return AfterValidator(check)
+
+def one_of(*names: str) -> AfterValidator:
+    return AfterValidator(OneOf(names))
 
 
 def _listed(value: Any) -> Any:
@@ -175,6 +182,18 @@ def _image_value(value: str) -> str:
     return value
 
 
+def _secret_source(value: str) -> str:
+    if references.names(value) and len(references.parse(value)) > 1:
+        raise ValueError("a secret comes from one variable, as $NAME, or from a file, whose path may start with ~.")
+    return value
+
+
+def _secret_name(name: str) -> str:
+    if name in ("host", "site", "ca_bundle", "netrc"):
+        raise ValueError(f"{name!r} is the name of one of imagegen's own secrets.")
+    return name
+
+
 def _volume(value: str) -> str:
     if len(references.split(value, ":")) > 3:
         raise ValueError(f"{value!r} is not SOURCE:TARGET[:MODE].")
@@ -246,6 +265,8 @@ Url = Annotated[Text, matching(r"[a-z][a-z0-9+]*://\S+", "a URL")]
 ImageValue = Annotated[Referring, AfterValidator(_image_value)]
 ScriptPath = Annotated[Line, matching(r"[^:]+", "a path without a colon")]
 Volume = Annotated[ReferringLine, AfterValidator(_volume)]
+SecretName = Annotated[Variable, AfterValidator(_secret_name)]
+SecretSource = Annotated[ReferringLine, AfterValidator(_secret_source)]
 Memlock = Annotated[Text, AfterValidator(_memlock)]
 Restart = Annotated[Text, matching(r"no|always|unless-stopped|on-failure(:\d+)?", "a restart policy", str.lower)]
 AsWritten = Annotated[dict[str, Any], BeforeValidator(_as_written)]

@@ -20,7 +20,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _NOT_SECRET = re.compile(r"(^|_)(PAD|EOS|BOS|UNK|SEP|CLS|MASK|PER|USE|IMPLICIT)_TOKEN$", re.IGNORECASE)
-_SECRET_VALUE = re.compile(
+SECRET_VALUE = re.compile(
     r"\b(hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16})|PRIVATE KEY-"
 )
 _PROXY = re.compile(r"(https?|ftp|all)_proxy", re.IGNORECASE)
@@ -37,16 +37,16 @@ def _given(image: Image, *sections: str) -> Iterator[tuple[str, str, str]]:
 
 
 @lru_cache(maxsize=4096)
-def _is_secret(name: str, value: str) -> bool:
+def is_secret(name: str, value: str) -> bool:
     harmless = value.lower() in ("0", "1", "true", "false") or _NOT_SECRET.search(name)
     by_name = _SECRET_NAME.search(name) and not harmless and not value.startswith("/")
-    return bool(value and (by_name or _SECRET_VALUE.search(value) or has_credentials(value)))
+    return bool(value and (by_name or SECRET_VALUE.search(value) or has_credentials(value)))
 
 
 def secret_in_image(image: Image, catalog: Catalog) -> Flaws:
     """A secret would stay in the image, its history or the generated files."""
     for section, name, value in _given(image, "env", "build.args", "run.env"):
-        if not _is_secret(name, value):
+        if not is_secret(name, value):
             continue
         key = f"{section}.{name}"
         if section != "run.env":
@@ -57,7 +57,7 @@ def secret_in_image(image: Image, catalog: Catalog) -> Flaws:
             symptom, advice = "It would be written into compose.yaml.", f"Write {name}: ${name}, and export it."
             yield warning(key, f"{key} looks like a secret", symptom, advice, DOCKER)
     for step in image.settings.steps:
-        if _SECRET_VALUE.search(step) or (has_credentials(step) and not re.search(r"://[^/\s]*\$[^/\s]*@", step)):
+        if SECRET_VALUE.search(step) or (has_credentials(step) and not re.search(r"://[^/\s]*\$[^/\s]*@", step)):
             symptom = "Anyone who pulls it can read the image's history."
             yield error("steps", "a step holds a secret", symptom, "Use a variable from build.secrets.", DOCKER)
 

@@ -60,10 +60,10 @@ devices:
 chips:
   source: cann-images
   unverified: [devices]
-  310p: {names: [310p3, 300i duo], devices: 1, kubernetes_resource: huawei.com/Ascend310P}
-  910: {names: [910a], devices: 8}
-  910b: {names: [a2, 910b1, 910b2, 910b3, 910b4], devices: 8}
-  a3: {names: [910c], devices: 16}
+  310p: {names: [310p3, 300i duo], devices: 1, pci: "19e5:d500", kubernetes_resource: huawei.com/Ascend310P}
+  910: {names: [910a], devices: 8, pci: "19e5:d801"}
+  910b: {names: [a2, 910b1, 910b2, 910b3, 910b4], devices: 8, pci: "19e5:d802"}
+  a3: {names: [910c], devices: 16, pci: "19e5:d803"}
   950: {names: [a5], devices: 8}
 
 # images: the Pythons of each chip's tags. driver: the one that MindSpore's table pairs with the release.
