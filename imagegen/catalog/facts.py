@@ -6,9 +6,20 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-Text = Ver = Number = Range = Platform = Url = str
-Words = Vers = Numbers = Ranges = Span = tuple[str, ...]
-Pairs = NumberPairs = VersionPairs = Mapping[str, str]
+Text = str
+Ver = str
+Number = str
+Range = str
+Platform = str
+Url = str
+Words = tuple[str, ...]
+Vers = tuple[str, ...]
+Numbers = tuple[str, ...]
+Ranges = tuple[str, ...]
+Span = tuple[str, ...]
+Pairs = Mapping[str, str]
+NumberPairs = Mapping[str, str]
+VersionPairs = Mapping[str, str]
 Flag = bool
 
 _EMPTY: Mapping[str, str] = MappingProxyType({})

@@ -25,7 +25,6 @@ _LISTS = ("Words", "Vers", "Numbers", "Ranges", "Span")
 Tables = dict[str, dict[str, Fact]]
 
 
-@cache
 def formats(kind: type[Fact]) -> dict[str, str]:
     """The format of each field of a row."""
     return {name: form for name, form in {**kind.__annotations__, **Fact.__annotations__}.items() if name != "key"}
@@ -72,11 +71,11 @@ def _with_files(files: tuple[tuple[str, str], ...]) -> Catalog:
 def _merge(tables: Tables, data: Mapping[str, Any], sources: Mapping[str, str], file: str) -> None:
     for name, (kind, key_format) in TABLES.items():
         rows = data.get(name) or {}
-        shared = {field: rows[field] for field in SHARED if field in rows}
+        shared, forms = {field: rows[field] for field in SHARED if field in rows}, formats(kind)
         for key, written in rows.items():
             if key in SHARED:
                 continue
-            fields = _typed({**shared, **(written or {})}, formats(kind), sources)
+            fields = _typed({**shared, **(written or {})}, forms, sources)
             if key_format == "RocmTag" and (spelt := re.fullmatch(ROCM_TAG, key)):
                 fields = {**spelt.groupdict(), **fields}
             if old := tables[name].get(key):
@@ -105,7 +104,11 @@ def _corrected(old: Fact, new: dict[str, Any], file: str) -> dict[str, Any]:
     kept = vars(old)
     doubted = [f for f in kept if f not in Fact.__annotations__] if old.evidence == "unverified" else old.unverified
     stated = {*new, *new.get("names", ())}
-    merged = {field: {**kept.get(field, {}), **value} for field, value in new.items() if isinstance(value, dict)}
+    merged: dict[str, Any] = {
+        field: {**kept.get(field, {}), **value} for field, value in new.items() if isinstance(value, dict)
+    }
+    if "names" in new:
+        merged["names"] = tuple(dict.fromkeys((*kept.get("names", ()), *new["names"])))
     confirmed = {"evidence": "secondary", "note": ""} if old.evidence == "unverified" else {}
     unverified = tuple(field for field in doubted if field not in stated)
     return {**kept, **confirmed, "unverified": unverified, "source": f"{file}; {old.source}", **new, **merged}

@@ -87,7 +87,8 @@ def _table(name: str, rows: Any, known: Mapping[str, Fact]) -> Faults:
                 yield path, f"only known rows of this table can be corrected.{did_you_mean(key, known)}"
                 continue
             for field, value in (row or {}).items():
-                yield from _field((*path, field), value, forms)
+                counts = field == "value" and getattr(known.get(key), "value", "").isdigit()
+                yield from _field((*path, field), value, {field: "Number"} if counts else forms)
             if key not in known and (missing := [f for f in forms if not hasattr(kind, f) and f not in (row or {})]):
                 yield path, f"a new row needs {' and '.join(missing)}."
 

@@ -68,4 +68,4 @@ def _last_line(node: Any) -> int:
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         last = node.value[-1]
         return _last_line(last[1] if isinstance(node, yaml.MappingNode) else last)
-    return int(node.end_mark.line) - (node.end_mark.column == 0)
+    return int(node.end_mark.line - (node.end_mark.column == 0))

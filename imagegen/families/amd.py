@@ -53,10 +53,7 @@ def plan(request: Request, catalog: Catalog) -> Plan:
     if wheels:
         torch, variant = f.prefer(
             wheels,
-            *(
-                lambda pair, test=test: test(pair[0])
-                for test in (() if request.torch else f.torch_tests(request, catalog))
-            ),  # type: ignore[misc]
+            *(f.on_part(0, test) for test in (() if request.torch else f.torch_tests(request, catalog))),
             lambda pair: _serves(pair[1], request, catalog),
             lambda pair: _dev_image(request.rocm or series(pair[1]), request.os, catalog),
             lambda pair: order(pair[1]) <= order(usual),

@@ -84,6 +84,11 @@ def prefer(candidates: Iterable[T], *tests: Callable[[T], object]) -> T:
     return left[0]
 
 
+def on_part(index: int, test: Callable[[str], object]) -> Callable[[tuple[str, str]], object]:
+    """A test of one version, for choosing among pairs."""
+    return lambda pair: test(pair[index])
+
+
 def known(**versions: str | None) -> dict[str, str]:
     return {name: version for name, version in versions.items() if version}
 

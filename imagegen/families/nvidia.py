@@ -40,7 +40,7 @@ def _toolkit_tests(request: Request, catalog: Catalog) -> tuple[Callable[[str], 
 
     def driven(cuda: str, field: str) -> bool:
         toolkit = catalog.cuda.get(series(cuda))
-        return not request.driver or bool(toolkit and reaches(request.driver, getattr(toolkit, field)))
+        return not request.driver or bool((needed := getattr(toolkit, field, "")) and reaches(request.driver, needed))
 
     return (
         lambda cuda: all(compiles_for(cuda, arch, catalog) for arch in archs),
@@ -77,19 +77,16 @@ def _choose_wheel(request: Request, catalog: Catalog) -> tuple[str | None, str]:
         rows = [catalog.wheel_archs(*pair, platform) for platform in request.platform]
         return all(row and row.sure() and all(runs_on(row.archs, arch) for arch in archs) for row in rows)
 
-    def of(part: int, test: Callable[[str], object]) -> Callable[[tuple[str, str]], object]:
-        return lambda pair: test(pair[part])
-
     compiles, above_floor, paired = _toolkit_tests(request, catalog)
     chosen = f.prefer(
         pairs,
         lambda pair: not request.cuda or pair[1] == series(request.cuda),
-        *(of(0, test) for test in (() if torch else f.torch_tests(request, catalog))),
-        of(1, compiles),
-        of(1, above_floor),
+        *(f.on_part(0, test) for test in (() if torch else f.torch_tests(request, catalog))),
+        f.on_part(1, compiles),
+        f.on_part(1, above_floor),
         lambda pair: not request.os or any(request.os in catalog.cuda_images[t].os for t in _images(pair[1], catalog)),
         holds_kernels,
-        of(1, paired),
+        f.on_part(1, paired),
         lambda pair: pair[1] == usual,
         lambda pair: order(pair[1]) < order(usual),
     )

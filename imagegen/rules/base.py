@@ -32,7 +32,7 @@ def base_unknown(on: Foundation) -> Flaws:
     elif doubted := [name for name in plan.row.unverified if name in ("python", "torch", *toolkit_keys(on), "cuda")]:
         cause = f"no source confirms the {listing(doubted)} of {plan.stack.base}"
         yield unknown(keys[0], cause, "What depends on that is not checked.", advice, plan.row, vary=keys[:1])
-    elif not plan.row.sure():
+    elif not plan.row.sure() or (plan.brought and not plan.stack.versions.get(plan.stack.framework)):
         cause = f"no source confirms {plan.stack.base}"
         yield unknown(keys[0], cause, f"{plan.row.note} {NO_TAG}".strip(), advice, plan.row, vary=keys[:1])
 

@@ -21,7 +21,8 @@ _SECRET_NAME = re.compile(
 )
 _NOT_SECRET = re.compile(r"(^|_)(PAD|EOS|BOS|UNK|SEP|CLS|MASK|PER|USE|IMPLICIT)_TOKEN$", re.IGNORECASE)
 SECRET_VALUE = re.compile(
-    r"\b(hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16})|PRIVATE KEY-"
+    r"\b(hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16})"
+    r"|PRIVATE KEY-"
 )
 _PROXY = re.compile(r"(https?|ftp|all)_proxy", re.IGNORECASE)
 _SET_FOR_EACH_RANK = {"RANK", "LOCAL_RANK", "RANK_ID", "PADDLE_TRAINER_ID"}
@@ -93,7 +94,7 @@ def comm_variable(image: Image, catalog: Catalog) -> Flaws:
     for section, name, value in _given(image, "env", "run.env"):
         yield from _comm_flaws(f"{section}.{name}", name, references.literal(value), catalog)
         if name == "NCCL_IB_GID_INDEX" and value.isdigit():
-            limit, tag = catalog.limits["nccl-picks-gid"], image.stack.versions.get("ngc")
+            limit, tag = catalog.limits["nccl-picks-gid"], image.stack.versions.get("ngc", "")
             nccl = catalog.ngc[tag].nccl if tag in catalog.ngc else ""
             if not nccl or catalog.limited(limit.key, nccl):
                 symptom = "The right index differs between hosts and HCAs, and a wrong one stops RoCE."

@@ -42,7 +42,8 @@ def _values(family: str, key: str, catalog: Catalog) -> list[str]:
     if key == "os":
         return list(catalog.os)
     if key == "python":
-        spans = [row.python for row in (*catalog.torch_series.values(), *catalog.tensorflow.values()) if row.python]
+        spans = [row.python for row in catalog.torch_series.values() if row.python]
+        spans += [row.python for row in catalog.tensorflow.values()]
         minors = [order(python).minor for span in spans for python in span]
         return [f"{order(spans[0][0]).major}.{minor}" for minor in range(min(minors), max(minors) + 1)]
     if key == "deepspeed":

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from imagegen import job
 from imagegen.catalog import Catalog
 from imagegen.errors import SettingError, did_you_mean
+from imagegen.families.family import AMD64
 from imagegen.families.request import read
 from imagegen.families.stacks import plan_with
 from imagegen.image import Finding, Image
@@ -17,6 +18,7 @@ from imagegen.rules.fixes import Change, Subject, search
 from imagegen.rules.rule import Additions, Case, Flaw, Foundation
 
 Named = tuple[str, Flaw]
+_NOTHING = Additions()
 _UNKNOWN = "?"
 _SWITCHES = {"DS_SKIP_CUDA_CHECK"}
 
@@ -94,7 +96,7 @@ def _foundation_flaws(on: Foundation) -> tuple[Named, ...]:
 def flaws_of(subject: Subject) -> Iterator[Named]:
     case = _case(subject)
     yield from _foundation_flaws(case.on)
-    if case.asked != Additions():
+    if case.asked != _NOTHING or subject.request.platform != (AMD64,):
         for name, rule in table.CASE_RULES:
             for flaw in rule(case):
                 yield name, flaw

@@ -1,14 +1,14 @@
-"""Rules for DeepSpeed and its ops."""
+"""Rules for compiling DeepSpeed's ops."""
 
 from __future__ import annotations
 
 from imagegen.catalog.facts import Op
-from imagegen.catalog.versions import numbers, order, series, within
+from imagegen.catalog.versions import numbers, series, within
 from imagegen.errors import did_you_mean
 from imagegen.families import deepspeed as ds
 from imagegen.families.family import AMD64
 from imagegen.rules.base import toolkit_keys
-from imagegen.rules.rule import NO_MATCH, STATE, Case, Flaws, error, listing, note, unknown, warning
+from imagegen.rules.rule import STATE, Case, Flaws, error, listing, note, unknown, warning
 
 SOURCE = "setup.py and op_builder/ in DeepSpeed's releases"
 
@@ -25,103 +25,13 @@ def _compiled(case: Case) -> list[Op]:
     return [op for name in names if accelerator not in (op := catalog.ops[name]).python_only]
 
 
-def _for_gpu(case: Case) -> list[str]:
+def for_gpu(case: Case) -> list[str]:
     return [op.key for op in _compiled(case) if ds.on_device(op, case.on.plan.stack.accelerator)]
 
 
 def _gcc(case: Case) -> str:
     plan, row = case.on.plan, case.on.catalog.os.get(case.on.versions.get("os", ""))
     return getattr(plan.row, "gcc", "") or (row.gcc if row and row.sure("gcc") and not case.on.request.base else "")
-
-
-def deepspeed_missing(case: Case) -> Flaws:
-    """`ops` or a DeepSpeed launcher is asked for, but DeepSpeed is not installed."""
-    if case.release or case.on.plan.stack.framework != "torch":
-        return
-    if case.asked.ops:
-        cause = "`ops` is set, but `deepspeed` is not"
-        yield error("ops", cause, "No op would be built.", "Or remove `ops`.", SOURCE, vary=("deepspeed",))
-    named = any(text.lower().startswith("deepspeed") for text, _ in case.asked.wanted)
-    if (
-        (case.asked.launcher or "").startswith("deepspeed")
-        and not named
-        and not getattr(case.on.plan.row, "deepspeed", "")
-    ):
-        cause = f"the launcher {case.asked.launcher} needs DeepSpeed, and `deepspeed` is not set"
-        advice = "Or write deepspeed: base if the base has it, or use the launcher torchrun."
-        yield error("run.launcher", cause, "The job would not start.", advice, "imagegen-launch", vary=("deepspeed",))
-
-
-def deepspeed_release(case: Case) -> Flaws:
-    """The DeepSpeed release does not exist, or the catalog cannot tell which it is."""
-    release, on = case.release, case.on
-    if not release:
-        return
-    releases, unchecked = on.catalog.deepspeed_releases, "Its ops and requirements are checked by the build alone."
-    if release.kind == "base":
-        bare = not on.request.base and not on.plan.brought and on.plan.stack.vendor != "hygon"
-        if not release.sure and (on.plan.learned or bare):
-            cause = f"{on.request.base or on.plan.stack.base} has no DeepSpeed"
-            yield error("deepspeed", cause, "The build's last step would fail.", "", on.plan.row, vary=("deepspeed",))
-        elif not release.sure:
-            advice = f"Pull it and run `imagegen catalog learn {on.request.base or on.plan.stack.base}`."
-            yield unknown("deepspeed", "the catalog does not know the base's DeepSpeed", unchecked, advice)
-    elif release.kind == "git":
-        cause = f"DeepSpeed {release.asked} is not a release, so it is judged as {release.version}"
-        yield unknown("deepspeed", cause, unchecked, "`imagegen lock` pins its commit.", SOURCE)
-    elif not release.sure:
-        inside = release.kind == "release" and order(releases[-1]) < order(release.version) < order(releases[0])
-        if inside:
-            cause = f"DeepSpeed {release.asked} was not published"
-            source = next(iter(on.catalog.deepspeed.values()))
-            yield error("deepspeed", cause, NO_MATCH, "", source, vary=("deepspeed",))
-        else:
-            cause = f"the catalog knows DeepSpeed {releases[-1]} to {releases[0]}, and none of them is {release.asked}"
-            yield unknown("deepspeed", cause, unchecked, STATE, vary=("deepspeed",))
-    if on.plan.stack.vendor == "hygon" and release.kind != "base":
-        cause = "upstream's DeepSpeed takes the place of Hygon's own build"
-        symptom = "The catalog does not know whether its kernels compile with DTK."
-        report = unknown if _for_gpu(case) else warning
-        yield report("deepspeed", cause, symptom, "Write deepspeed: base.", on.catalog.families[on.request.family])
-
-
-def deepspeed_torch(case: Case) -> Flaws:
-    """DeepSpeed needs torch, and this release a newer one."""
-    catalog, framework, torch = case.on.catalog, case.on.plan.stack.framework, case.on.versions.get("torch")
-    limit = catalog.limits["deepspeed-needs-torch"]
-    if framework != "torch" and (case.release or case.asked.ops):
-        cause = f"DeepSpeed needs torch, and this image's framework is {framework}"
-        symptom, fix = (
-            "It would bring a stock torch, with no support for this hardware.",
-            {"deepspeed": None, "ops": None},
-        )
-        yield error("deepspeed", cause, symptom, "Remove `deepspeed` and `ops`.", SOURCE, changes=(fix,))
-    elif case.release and torch and catalog.limited(limit.key, case.release.version) and not within(torch, limit.value):
-        cause = f"DeepSpeed {case.release.version} needs torch {limit.value}, not {torch}"
-        symptom, vary = "pip would have to replace torch.", ("deepspeed", *toolkit_keys(case.on))
-        if case.release.kind != "base":
-            yield error("deepspeed", cause, symptom, "", limit, vary=vary, sure=case.release.sure)
-
-
-def deepspeed_import(case: Case) -> Flaws:
-    """This DeepSpeed release cannot be imported with so new a torch."""
-    limit, release, torch = (
-        case.on.catalog.limits["deepspeed-imports-old-torch"],
-        case.release,
-        case.on.versions.get("torch"),
-    )
-    if (
-        release
-        and release.kind != "base"
-        and torch
-        and within(release.version, limit.range)
-        and within(torch, limit.value)
-    ):
-        cause = f"DeepSpeed {release.version} cannot be imported with torch {torch}"
-        symptom = "It would stop with an ImportError from torch.distributed.elastic.agent.server.api."
-        # A snapshot from before that release may still have the names.
-        early = order(torch).is_prerelease and series(torch) == series(limit.value.lstrip(">="))
-        yield error("deepspeed", cause, symptom, "", limit, vary=("deepspeed",), sure=not early)
 
 
 def op_unavailable(case: Case) -> Flaws:
@@ -157,7 +67,7 @@ def op_left_out(case: Case) -> Flaws:
 
 def gpus_missing(case: Case) -> Flaws:
     """GPU ops are to be compiled, but `gpus` names no target."""
-    if not case.on.request.gpus and (ops := _for_gpu(case)):
+    if not case.on.request.gpus and (ops := for_gpu(case)):
         cause = f"`gpus` is not set, and {'`ops: all`' if case.asked.ops == ('all',) else listing(ops)} needs a target"
         symptom = "A build has no GPU to ask, and DeepSpeed's own default list may not even compile."
         example = case.on.catalog.devices[case.on.plan.stack.vendor].example
@@ -167,7 +77,7 @@ def gpus_missing(case: Case) -> Flaws:
 
 def op_gpu(case: Case) -> Flaws:
     """An op is built for only some of the GPUs, or loses its bf16 kernels to an old one."""
-    catalog, archs, ops = case.on.catalog, case.target.archs, _for_gpu(case)
+    catalog, archs, ops = case.on.catalog, case.target.archs, for_gpu(case)
     if not ops or not case.release or case.target.accelerator != "cuda":
         return
     advice, limit = "Give the older GPUs an image of their own.", catalog.limits["deepspeed-drops-bf16"]
@@ -203,7 +113,7 @@ def deepspeed_arch(case: Case) -> Flaws:
     if new := [arch for arch in archs if within(arch, limit.value)]:
         cause = f"DeepSpeed {case.release.version} misreads the architecture {listing(new)}"
         symptom = "nvcc would be given a target such as 'compute_1.' whenever a GPU op is compiled."
-        if _for_gpu(case):
+        if for_gpu(case):
             yield error("deepspeed", cause, symptom, "", limit, vary=("deepspeed",), sure=case.release.sure)
         else:
             yield warning("deepspeed", cause, symptom, "", limit, vary=("deepspeed",))
@@ -223,7 +133,7 @@ def cxx_standard(case: Case) -> Flaws:
         else:
             yield warning("deepspeed", cause, "An op would fail to compile on its first use.", "", limit, vary=vary)
     elif (
-        case.target.accelerator == "rocm" and catalog.limited("deepspeed-hip-cxx17", release.version) and _for_gpu(case)
+        case.target.accelerator == "rocm" and catalog.limited("deepspeed-hip-cxx17", release.version) and for_gpu(case)
     ):
         cause = f"DeepSpeed {release.version} runs hipcc as C++17, and torch {torch} needs C++20"
         source = catalog.limits["deepspeed-hip-cxx17"]
@@ -237,7 +147,7 @@ def cxx_standard(case: Case) -> Flaws:
 def cuda_compiler(case: Case) -> Flaws:
     """The base's nvcc does not go with its torch or with its GCC."""
     on, release = case.on, case.release
-    if not release or on.plan.stack.accelerator != "cuda" or not _for_gpu(case):
+    if not release or on.plan.stack.accelerator != "cuda" or not for_gpu(case):
         return
     learned, nvcc = on.plan.learned, series(on.versions.get("cuda", ""))
     if learned and not learned.cuda:
@@ -263,24 +173,10 @@ def wavefront_size(case: Case) -> Flaws:
     """The AMD GPUs differ in wavefront size, and DeepSpeed compiles for one."""
     gpus = case.on.catalog.gpus(case.on.plan.stack.vendor)
     sizes = {gpus[arch].wavefront: arch for arch in case.target.archs if arch in gpus and gpus[arch].wavefront}
-    if len(sizes) > 1 and _for_gpu(case):
+    if len(sizes) > 1 and for_gpu(case):
         cause = f"{listing(sizes.values())} differ in wavefront size, and the ops are compiled for {min(sizes)} alone"
         symptom = "On the other GPUs, kernels that reduce across a wavefront give wrong results."
         yield warning("gpus", cause, symptom, "Make `gpus` an axis, for an image each.", SOURCE)
-
-
-def deepspeed_launcher(case: Case) -> Flaws:
-    """This DeepSpeed release can start other nodes only through ssh."""
-    limit, release = case.on.catalog.limits["deepspeed-lacks-no-ssh"], case.release
-    if (
-        release
-        and case.asked.launcher == "deepspeed"
-        and case.asked.several_nodes
-        and within(release.version, limit.range)
-    ):
-        cause = f"the launcher of DeepSpeed {release.version} has no --no_ssh"
-        advice, fix = "Or use the launcher torchrun or deepspeed-ssh.", ({"run.launcher": "torchrun"},)
-        yield error("run.launcher", cause, "The job would not start.", advice, limit, vary=("deepspeed",), changes=fix)
 
 
 def cpu_target(case: Case) -> Flaws:
@@ -303,7 +199,7 @@ def cpu_target(case: Case) -> Flaws:
         yield error("cpu_target", cause, "GCC would refuse it.", advice, row, changes=fix)
     elif gcc and row.gcc and numbers(gcc) < numbers(row.gcc) and _compiled(case):
         cause = f"the cpu_target {name} needs GCC {row.gcc}, and the base has {gcc}"
-        yield error("cpu_target", cause, "GCC would refuse it.", advice, row, changes=fix)
+        yield error("cpu_target", cause, "GCC would refuse it.", advice, row, changes=fix, sure=row.sure("gcc"))
     elif case.asked.ops != ("all",):
         for op in _compiled(case):
             if op.cpu_level and int(row.level) < int(op.cpu_level):

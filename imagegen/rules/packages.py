@@ -89,6 +89,7 @@ def protected_package(case: Case) -> Flaws:
     """A requirement would replace the framework, a companion of it, or DeepSpeed."""
     on, protected = case.on, set(_protected(case)) - _unpinned(case) - {"numpy"}
     framework, torch = on.plan.stack.framework, on.versions.get("torch", "")
+    triton = series(case.target.triton or "") if case.asked.wanted and on.plan.stack.accelerator == "cuda" else ""
     for name, requirement, text, key in _wanted(case):
         held, package = _held(name, case) if name in protected else None, on.catalog.packages.get(name)
         advice = f"Remove that requirement or its version. To let pip replace it, write unpin: [{name}]."
@@ -126,10 +127,10 @@ def protected_package(case: Case) -> Flaws:
                     f"{text} needs a stock torch {listing(sorted(needs, key=order), 'or')}, and the base's is {torch}"
                 )
                 yield error(key, cause, f"{NO_SOLUTION}, since torch is held in place.", advice, PIP)
-        elif name == "triton" and (triton := case.target.triton) and on.plan.stack.accelerator == "cuda":
-            if not _accepts_any(requirement.specifier, f">={series(triton)},<={series(triton)}.999"):
-                cause = f"{text} would replace triton {triton}, which torch {torch} needs"
-                yield error(key, cause, f"{NO_SOLUTION}.", advice, "the metadata of torch's wheels", vary=("torch",))
+        elif name == "triton" and triton and not _accepts_any(requirement.specifier, f">={triton},<={triton}.999"):
+            cause = f"{text} would replace triton {triton}, which torch {torch} needs"
+            source = on.catalog.torch_triton.get(series(torch))
+            yield error(key, cause, f"{NO_SOLUTION}.", advice, source or PIP, vary=("torch",))
 
 
 def _accepts_build(specifier: SpecifierSet, held: str, case: Case) -> bool:

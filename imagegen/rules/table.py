@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from imagegen.catalog import Catalog
 from imagegen.image import Image
-from imagegen.rules import amd, ascend, base, build, environment, nvidia, ops, packages, run
+from imagegen.rules import amd, ascend, base, build, deepspeed, environment, nvidia, ops, packages, run
 from imagegen.rules.rule import Case, Flaws, Foundation
 
 Rule = TypeVar("Rule", bound=Callable[..., Flaws])
@@ -37,10 +37,10 @@ VENDOR_RULES: Mapping[str, tuple[tuple[str, Callable[[Foundation], Flaws]], ...]
     ),
 }
 CASE_RULES: tuple[tuple[str, Callable[[Case], Flaws]], ...] = _named(
-    ops.deepspeed_missing,
-    ops.deepspeed_release,
-    ops.deepspeed_torch,
-    ops.deepspeed_import,
+    deepspeed.deepspeed_missing,
+    deepspeed.deepspeed_release,
+    deepspeed.deepspeed_torch,
+    deepspeed.deepspeed_import,
     ops.op_unavailable,
     ops.deepspeed_arch,
     ops.cxx_standard,
@@ -48,7 +48,7 @@ CASE_RULES: tuple[tuple[str, Callable[[Case], Flaws]], ...] = _named(
     ops.cuda_compiler,
     ops.op_gpu,
     ops.wavefront_size,
-    ops.deepspeed_launcher,
+    deepspeed.deepspeed_launcher,
     ops.cpu_target,
     packages.protected_package,
     packages.numpy_version,

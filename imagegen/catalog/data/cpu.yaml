@@ -2,6 +2,7 @@
 version: 1
 
 sources:
+  recalled: common knowledge, not looked up
   installed: installed and run with Python 3.11 on Debian 12
 
 families:
@@ -26,7 +27,8 @@ paddle:
 
 # The Python and GCC that a distribution installs by default.
 os:
-  source: the distributions' package lists
+  source: recalled
+  evidence: secondary
   debian11: {codename: bullseye, python: 3.9, gcc: 10}
   debian12: {codename: bookworm, python: 3.11, gcc: 12}
   debian13: {codename: trixie, python: 3.13, gcc: 14}
@@ -43,7 +45,9 @@ os:
 # Values of -march. gcc: the first release that knows the name. level: the x86-64 level that it includes.
 # The levels' own names need no new GCC, since the op builder spells them out for an old one.
 cpu_targets:
-  source: GCC's manual, x86 and AArch64 options
+  source: recalled
+  evidence: secondary
+  unverified: [gcc]
   x86-64: {platform: linux/amd64, level: 1}
   x86-64-v2: {platform: linux/amd64, level: 2}
   x86-64-v3: {platform: linux/amd64, level: 3}
@@ -70,7 +74,8 @@ cpu_targets:
 
 # compiles: its setup imports torch, so it belongs in `extensions`. provides: it installs that framework's files.
 packages:
-  source: the packages' setup scripts
+  source: recalled
+  evidence: secondary
   apex: {compiles: true}
   causal-conv1d: {compiles: true}
   detectron2: {compiles: true}
@@ -90,5 +95,5 @@ packages:
   tensorflow-gpu: {provides: tensorflow}
 
 limits:
-  gcc-has-cxx20: {range: ">=10", source: "https://gcc.gnu.org/projects/cxx-status.html"}
+  gcc-has-cxx20: {range: ">=10", source: recalled, evidence: secondary}
   python-of-launcher: {range: ">=3.8", source: imagegen-launch}

@@ -43,7 +43,7 @@ variables:
   NCCL_SOCKET_NTHREADS: {}
   NCCL_TOPO_DUMP_FILE: {}
   NCCL_TOPO_FILE: {}
-  GLOO_SOCKET_IFNAME: {source: PyTorch's manual on torch.distributed}
+  GLOO_SOCKET_IFNAME: {source: recalled, evidence: secondary}
   HCCL_IF_IP: {source: hccl-env}
   HCCL_SOCKET_IFNAME: {source: hccl-env}
 

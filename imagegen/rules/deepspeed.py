@@ -1,0 +1,112 @@
+"""Rules for DeepSpeed's release."""
+
+from __future__ import annotations
+
+from imagegen.catalog.versions import order, series, within
+from imagegen.rules.base import toolkit_keys
+from imagegen.rules.ops import SOURCE, for_gpu
+from imagegen.rules.rule import NO_MATCH, STATE, Case, Flaws, error, unknown, warning
+
+
+def deepspeed_missing(case: Case) -> Flaws:
+    """`ops` or a DeepSpeed launcher is asked for, but DeepSpeed is not installed."""
+    if case.release or case.on.plan.stack.framework != "torch":
+        return
+    if case.asked.ops:
+        cause = "`ops` is set, but `deepspeed` is not"
+        yield error("ops", cause, "No op would be built.", "Or remove `ops`.", SOURCE, vary=("deepspeed",))
+    named = any(text.lower().startswith("deepspeed") for text, _ in case.asked.wanted)
+    if (
+        (case.asked.launcher or "").startswith("deepspeed")
+        and not named
+        and not getattr(case.on.plan.row, "deepspeed", "")
+    ):
+        cause = f"the launcher {case.asked.launcher} needs DeepSpeed, and `deepspeed` is not set"
+        advice = "Or write deepspeed: base if the base has it, or use the launcher torchrun."
+        yield error("run.launcher", cause, "The job would not start.", advice, "imagegen-launch", vary=("deepspeed",))
+
+
+def deepspeed_release(case: Case) -> Flaws:
+    """The DeepSpeed release does not exist, or the catalog cannot tell which it is."""
+    release, on = case.release, case.on
+    if not release:
+        return
+    releases, unchecked = on.catalog.deepspeed_releases, "Its ops and requirements are checked by the build alone."
+    if release.kind == "base":
+        bare = not on.request.base and not on.plan.brought and on.plan.stack.vendor != "hygon"
+        if not release.sure and (on.plan.learned or bare):
+            cause = f"{on.request.base or on.plan.stack.base} has no DeepSpeed"
+            yield error("deepspeed", cause, "The build's last step would fail.", "", on.plan.row, vary=("deepspeed",))
+        elif not release.sure:
+            advice = f"Pull it and run `imagegen catalog learn {on.request.base or on.plan.stack.base}`."
+            yield unknown("deepspeed", "the catalog does not know the base's DeepSpeed", unchecked, advice)
+    elif release.kind == "git":
+        cause = f"DeepSpeed {release.asked} is not a release, so it is judged as {release.version}"
+        yield unknown("deepspeed", cause, unchecked, "`imagegen lock` pins its commit.", SOURCE)
+    elif not release.sure:
+        inside = release.kind == "release" and order(releases[-1]) < order(release.version) < order(releases[0])
+        if inside:
+            cause = f"DeepSpeed {release.asked} was not published"
+            source = next(iter(on.catalog.deepspeed.values()))
+            yield error("deepspeed", cause, NO_MATCH, "", source, vary=("deepspeed",))
+        else:
+            cause = f"the catalog knows DeepSpeed {releases[-1]} to {releases[0]}, and none of them is {release.asked}"
+            yield unknown("deepspeed", cause, unchecked, STATE, vary=("deepspeed",))
+    if on.plan.stack.vendor == "hygon" and release.kind != "base":
+        cause = "upstream's DeepSpeed takes the place of Hygon's own build"
+        symptom = "The catalog does not know whether its kernels compile with DTK."
+        report = unknown if for_gpu(case) else warning
+        yield report("deepspeed", cause, symptom, "Write deepspeed: base.", on.catalog.families[on.request.family])
+
+
+def deepspeed_torch(case: Case) -> Flaws:
+    """DeepSpeed needs torch, and this release a newer one."""
+    catalog, framework, torch = case.on.catalog, case.on.plan.stack.framework, case.on.versions.get("torch")
+    limit = catalog.limits["deepspeed-needs-torch"]
+    if framework != "torch" and (case.release or case.asked.ops):
+        cause = f"DeepSpeed needs torch, and this image's framework is {framework}"
+        symptom, fix = (
+            "It would bring a stock torch, with no support for this hardware.",
+            {"deepspeed": None, "ops": None},
+        )
+        yield error("deepspeed", cause, symptom, "Remove `deepspeed` and `ops`.", SOURCE, changes=(fix,))
+    elif case.release and torch and catalog.limited(limit.key, case.release.version) and not within(torch, limit.value):
+        cause = f"DeepSpeed {case.release.version} needs torch {limit.value}, not {torch}"
+        symptom, vary = "pip would have to replace torch.", ("deepspeed", *toolkit_keys(case.on))
+        if case.release.kind != "base":
+            yield error("deepspeed", cause, symptom, "", limit, vary=vary, sure=case.release.sure)
+
+
+def deepspeed_import(case: Case) -> Flaws:
+    """This DeepSpeed release cannot be imported with so new a torch."""
+    limit, release, torch = (
+        case.on.catalog.limits["deepspeed-imports-old-torch"],
+        case.release,
+        case.on.versions.get("torch"),
+    )
+    if (
+        release
+        and release.kind != "base"
+        and torch
+        and within(release.version, limit.range)
+        and within(torch, limit.value)
+    ):
+        cause = f"DeepSpeed {release.version} cannot be imported with torch {torch}"
+        symptom = "It would stop with an ImportError from torch.distributed.elastic.agent.server.api."
+        # A snapshot from before that release may still have the names.
+        early = order(torch).is_prerelease and series(torch) == series(limit.value.lstrip(">="))
+        yield error("deepspeed", cause, symptom, "", limit, vary=("deepspeed",), sure=not early)
+
+
+def deepspeed_launcher(case: Case) -> Flaws:
+    """This DeepSpeed release can start other nodes only through ssh."""
+    limit, release = case.on.catalog.limits["deepspeed-lacks-no-ssh"], case.release
+    if (
+        release
+        and case.asked.launcher == "deepspeed"
+        and case.asked.several_nodes
+        and within(release.version, limit.range)
+    ):
+        cause = f"the launcher of DeepSpeed {release.version} has no --no_ssh"
+        advice, fix = "Or use the launcher torchrun or deepspeed-ssh.", ({"run.launcher": "torchrun"},)
+        yield error("run.launcher", cause, "The job would not start.", advice, limit, vary=("deepspeed",), changes=fix)

@@ -1,0 +1,246 @@
+"""Each rule, on a matrix that it must speak of and on near misses that it must leave alone."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from imagegen.errors import SettingError
+from imagegen.rules.table import ABOUT
+from support.judging import changed, judged
+
+NGC = "family: ngc, ngc: 24.07"
+DS = f"{NGC}, deepspeed: 0.16.9"
+CPU = "family: cpu, torch: 2.13.0"
+NEW = "deepspeed: 0.20.3"
+
+# The settings, the rule, and words of its message or fix.
+INCOMPATIBLE = [
+    (f"{DS}, gpus: A100, ops: SparseAttention", "op-unavailable", "sparse_attn needs torch"),
+    (f"{DS}, gpus: A100, ops: evoformer_attn", "op-unavailable", "Use deepspeed 0.18.8"),
+    (f"{DS}, gpus: A100, ops: fused_glu", "op-unavailable", "first appears in DeepSpeed 0.20.2"),
+    (f"{DS}, gpus: V100, ops: ragged_device_ops", "op-unavailable", "compute capability 8.0"),
+    (f"{NGC}, {NEW}, gpus: A100, ops: sparse_attn", "op-unavailable", "removed after DeepSpeed 0.19.6"),
+    (f"{CPU}, {NEW}, ops: fused_lamb", "op-unavailable", "not offered for the accelerator cpu"),
+    (f"{CPU}, {NEW}, ops: deepspeed_ccl_comm", "op-unavailable", "CCL_ROOT"),
+    ("family: cpu, deepspeed: 0.16.9, ops: cpu_lion", "op-unavailable", "Use deepspeed 0.19.8"),
+    (f"family: rocm, {NEW}, gpus: MI300X, ops: gds", "op-unavailable", "does not support ROCm"),
+    ("family: cuda, torch: 2.8, deepspeed: 0.16.9, gpus: H100, ops: fp_quantizer", "op-unavailable", "brings 3.4"),
+    (f"{DS}, ops: fused_adam", "gpus-missing", "gpus: [H100]"),
+    (f"family: rocm, {NEW}, ops: all", "gpus-missing", "gpus: [MI300X]"),
+    (f"{NGC}, ops: cpu_adam", "deepspeed-missing", "Use deepspeed 0.20.3"),
+    (f"{NGC}, run: {{launcher: deepspeed}}", "deepspeed-missing", "needs DeepSpeed"),
+    (f"{NGC}, deepspeed: 0.20.1", "deepspeed-release", "Use deepspeed 0.20.2"),
+    ("family: cuda, deepspeed: base", "deepspeed-release", "has no DeepSpeed"),
+    (f"family: ascend, mindspore: 2.9.0, {NEW}", "deepspeed-torch", "framework is mindspore"),
+    (f"family: dcu, dtk: 23.04, {NEW}", "deepspeed-torch", "needs torch >=2.0"),
+    ("family: cpu, torch: 2.5.1, deepspeed: 0.14.2", "deepspeed-import", "Use deepspeed 0.14.4"),
+    ("family: ngc, ngc: 25.03, deepspeed: 0.15.4, gpus: B200, ops: fused_adam", "deepspeed-arch", "deepspeed 0.16.4"),
+    ("family: ngc, ngc: 25.03, deepspeed: 0.16.3, gpus: all, ops: all", "deepspeed-arch", "deepspeed 0.16.4"),
+    (f"{CPU}, deepspeed: 0.18.9, ops: cpu_adam", "cxx-standard", "deepspeed 0.19.5, or torch 2.11.0"),
+    ("family: ngc, ngc: 26.04, deepspeed: 0.19.4, ops: cpu_adam", "cxx-standard", "ngc 26.03"),
+    ("family: rocm, torch: 2.13, deepspeed: 0.19.9, gpus: MI300X, ops: fused_adam", "cxx-standard", "0.20.2"),
+    (f"{NGC}, deepspeed: 0.14.4, run: {{launcher: deepspeed, nodes: 2}}", "deepspeed-launcher", "0.14.5"),
+    (f"{CPU}, cpu_target: armv8-a", "cpu-target", "is for linux/arm64"),
+    (f"{CPU}, {NEW}, ops: reflow_cpu_adam, cpu_target: x86-64-v2", "cpu-target", "needs x86-64-v3"),
+    ("family: cuda, cuda: 11.7, torch: 2.0.1, gpus: RTX 4090", "gpu-toolkit", "Use cuda 11.8"),
+    ("family: ngc, ngc: 25.08, gpus: V100", "gpu-toolkit", "dropped V100"),
+    ("family: ngc, ngc: 26.09, gpus: P100", "gpu-toolkit", "dropped P100"),
+    (f"{NGC}, gpus: B200", "gpu-toolkit", "Use ngc 25.01"),
+    ("family: cuda, cuda: 12.4, torch: 2.5.1, gpus: RTX 5090", "gpu-toolkit", "Use torch 2.7.0 with cuda 12.8"),
+    ("family: cuda, cuda: 12.8, torch: 2.11.0, gpus: V100", "gpu-wheel", "cuda 12.6, or torch 2.10.0"),
+    ("family: cuda, cuda: 12.8, torch: 2.7.1, driver: 470.82.01", "driver-version", "525.60.13"),
+    ("family: cuda, cuda: 13.0, driver: 570", "driver-version", "driver 580"),
+    ("family: cuda, cuda: 12.1, torch: 2.7.1", "wheel-variant", "11.8, 12.6 and 12.8"),
+    ("family: cuda, cuda: 12.7", "wheel-variant", "no wheel for CUDA 12.7"),
+    ("family: cuda, cuda: 12.6, torch: 2.15.0", "wheel-variant", "no wheel for CUDA 12.6"),
+    ("family: cuda, cuda: 12.1, os: ubuntu24.04", "cuda-image", "Use os ubuntu22.04"),
+    ("family: cuda, cuda: 12.4.0", "cuda-image", "12.4.1"),
+    ("family: cuda, cuda: 12.1, torch: 2.1.1, python: 3.12", "python-range", "Use python 3.11, or torch 2.2.0."),
+    ("family: ascend, cann: 8.5.0, torch: 2.6.0, python: 3.12", "python-range", "torch_npu 2.6.0.post5"),
+    ("family: ascend, tensorflow: 1.15, python: 3.10", "python-range", "Use python 3.7"),
+    ("family: cpu, torch: 2.7.5", "torch-release", "Use torch 2.7.1"),
+    ("family: cpu, torch: 2.0.1, torchaudio: 2.0.1", "companion-version", "torchaudio 2.0.2"),
+    (f"{NGC}, torchvision: 0.19.0", "companion-version", "base's own torch"),
+    (f"{NGC}, python: 3.12", "base-version", "Use ngc 24.11"),
+    ("family: rocm, platform: arm64", "platform", "linux/amd64"),
+    ("family: ascend, tensorflow: 2.6.5, platform: arm64", "wheel-platform", "wheelhouse"),
+    ("family: rocm, rocm: 6.4, gpus: MI355X", "rocm-gpu", "ROCm 7.0"),
+    ("family: rocm, rocm: 7.2, gpus: MI450", "rocm-gpu", "no kernels"),
+    ("family: rocm, rocm: 6.0, torch: 2.9.1", "rocm-pair", "neither an image nor a wheel"),
+    ("family: rocm, rocm: 6.1, os: ubuntu24.04", "rocm-os", "ubuntu22.04"),
+    ("family: dcu, dtk: 23.04, gpus: K100_AI", "dtk-gpu", "Use dtk 24.04.1"),
+    ("family: dcu, dtk: 25.04.2, gpus: BW1101", "dtk-gpu", "no kernels"),
+    ("family: ascend, cann: 8.5.0, chip: 910b, torch: 2.12.0", "cann-pair", "Use cann 9.1.0, or torch 2.9.0."),
+    ("family: ascend, cann: 9.0.0, torch_npu: 2.7.1.post2", "cann-pair", "CANN 8.5.0"),
+    ("family: ascend, cann: 9.0.0, mindspore: 2.7.1", "cann-pair", "8.3.RC1"),
+    ("family: ascend, torch: 2.8.0, torch_npu: 2.7.1.post4", "torch-npu-version", "made for torch 2.7.1"),
+    ("family: ascend, cann: 9.0.0, torch: 2.7.0", "torch-npu-version", "Use torch 2.7.1"),
+    ("family: ascend, tensorflow: 2.15.0", "tensorflow-adapter", "Use tensorflow 2.6.5"),
+    ("family: ascend, cann: 8.5.0, chip: 950", "cann-image", "Use cann 9.0.0"),
+    (f"{NGC}, pip: torch==2.3.1", "protected-package", "unpin: [torch]"),
+    (f"{NGC}, pip: torch>=2.4.0", "protected-package", "torch>=2.4.0a0"),
+    (f"{NGC}, pip: torchvision==0.19.0", "protected-package", "stock torch"),
+    (f"{NGC}, pip: 'https://example.org/torch-2.5.0-cp310-cp310-linux_x86_64.whl'", "protected-package", "replace"),
+    (f"{DS}, pip: DeepSpeed==0.15.4", "protected-package", "deepspeed 0.16.9"),
+    ("family: cuda, torch: 2.7.1, pip: torchvision==0.19.0", "protected-package", "0.22.1"),
+    ("family: cuda, torch: 2.7.1, pip: triton<3", "protected-package", "triton 3.3"),
+    ("family: ascend, torch: 2.7.1, pip: torch_npu==2.6.0", "protected-package", "2.7.1.post4"),
+    ("family: dcu, paddle: 3.1.0, pip: paddlepaddle", "protected-package", "paddlepaddle-dcu"),
+    ("family: cuda, cuda: 12.1, torch: 2.2.2, pip: numpy>=2", "numpy-version", "Use torch 2.3.0"),
+    ("family: ngc, ngc: 24.01, pip: numpy==2.1.*", "numpy-version", "Use ngc 24.02"),
+    ("family: ascend, cann: 8.2.RC1, pip: numpy~=2.0", "numpy-version", "cann 8.2.RC1"),
+    (f"{DS}, pip: pydantic<2", "requirement-conflict", "Use deepspeed 0.14.5"),
+    (f"{CPU}, pip: [peft==0.9.0, peft>=0.10]", "requirement-conflict", "contradicts"),
+    (f"{NGC}, run: {{hosts: [a, b], network: bridge}}", "run-network", "network: host"),
+    (f"{NGC}, run: {{nodes: 2, network: none}}", "run-network", "never meet"),
+    (f"{NGC}, run: {{hosts: [a, b], nodes: 3}}", "nodes-and-hosts", "names 2"),
+    (f"{NGC}, run: {{hosts: [localhost, b]}}", "nodes-and-hosts", "localhost"),
+    (f"{NGC}, run: {{network: host, ports: '80:80'}}", "ports", "drops the ports"),
+    (f"{NGC}, run: {{hosts: [a, b], ssh_port: 22}}", "ports", "land on the host"),
+    (f"{NGC}, run: {{volumes: ['a:/x', 'b:/x/']}}", "volumes", "two volumes"),
+    (f"{NGC}, run: {{launcher: msrun}}", "launcher-framework", "mindspore"),
+    (f"{NGC}, run: {{nodes: 2, devices: [0, 1, 2]}}", "device-count", "3 devices"),
+    (f"{NGC}, run: {{procs_per_node: 4, devices: [0, 1]}}", "device-count", "invalid device ordinal"),
+    (f"{NGC}, run: {{procs_per_node: 8, bind: {{numa: [0, 1]}}}}", "bind-list", "2 entries for 8"),
+    (f"{NGC}, run: {{procs_per_node: 8, parallel: {{tensor: 3}}}}", "parallel-sizes", "does not divide"),
+    (f"{NGC}, run: {{parallel: {{micro_batch: 3, global_batch: 8}}}}", "parallel-sizes", "does not divide"),
+    (f"{NGC}, run: {{command: 'train {{global_batch}}'}}", "placeholder", "micro_batch"),
+    (f"{NGC}, run: {{hosts: [a, b], env: {{GLOO_SOCKET_IFNAME: lo}}}}", "comm-variable", "no other host"),
+    (f"{NGC}, build: {{proxy: 'http://127.0.0.1:3128', network: default}}", "build-network", "network: host"),
+    (f"{NGC}, build: {{pip_index: 'http://localhost/simple', network: default}}", "build-network", "pip_index"),
+    (f"{NGC}, build: {{os_mirror: 'http://mirror.example', network: none}}", "build-network", "os_mirror"),
+    (f"{NGC}, build: {{args: {{HF_TOKEN: example}}}}", "secret-in-image", "build.secrets"),
+    (f"{NGC}, env: {{AWS_SECRET_ACCESS_KEY: $KEY}}", "secret-in-image", "build.secrets"),
+    ("family: ascend, tools: nccl-tests", "tool-unavailable", "ascend"),
+]
+UNKNOWN = [
+    ("family: ngc, ngc: 28.03, gpus: V100, pip: torch==1.0", "base-unknown", "28.03"),
+    ("family: ngc, ngc: 25.07", "base-unknown", "No trace"),
+    ("family: ngc, ngc: 23.04, gpus: B200", "gpu-toolkit", "as far as the catalog can tell"),
+    ("family: ngc, ngc: 25.03, gpus: V100", "gpu-wheel", "ngc 24.12"),
+    ("family: ngc, ngc: 26.09, gpus: H100", "gpu-toolkit", "does not know"),
+    ("family: ngc, gpus: GB200", "gpu-toolkit", "no source confirms"),
+    ("family: cuda, torch: 3.0.0, python: 3.16", "torch-release", "3.0.0"),
+    ("family: cuda, cuda: 14.0", "torch-release", "no torch wheel"),
+    ("family: cuda, cuda: 13.0, torch: 2.15.0", "wheel-variant", "as far as"),
+    ("family: cpu, paddle: 9.0.0", "framework-wheel", "9.0.0"),
+    ("family: rocm, rocm: 10.1", "base-unknown", "rocm10.1_"),
+    ("family: rocm, rocm: 7.14, gpus: MI300X", "rocm-gpu", "does not know"),
+    ("family: rocm, driver: 6.8", "driver-unchecked", "6.8"),
+    ("family: dcu, dtk: 24.04.1, gpus: BW1000", "dtk-gpu", "as far as"),
+    ("family: dcu, paddle: 3.2.1", "dtk-pair", "3.2.1"),
+    ("family: ascend, cann: 8.5.1, torch: 2.7.1", "cann-pair", "8.5.1"),
+    ("family: ascend, cann: 9.1.0, torch: 2.13.0", "cann-pair", "No table"),
+    ("family: ascend, cann: 9.0.0, driver: 24.1.rc2", "npu-driver", "26.0.RC1"),
+    (f"{NGC}, deepspeed: master, gpus: A100, ops: sparse_attn, allow: op-unavailable", "deepspeed-release", "master"),
+    (f"{NGC}, deepspeed: 0.30.0", "deepspeed-release", "0.30.0"),
+    (f"{CPU}, cpu_target: x86-64-v33", "cpu-target", "Did you mean x86-64-v3"),
+]
+REMARKS = [
+    (f"{NGC}, deepspeed: 0.14.4, gpus: A100, ops: all", "op-left-out", "sparse_attn"),
+    (f"{DS}, gpus: [V100, A100], ops: fused_adam", "op-gpu", "bf16"),
+    (f"family: rocm, {NEW}, gpus: [MI300X, gfx1100], ops: fused_adam", "wavefront-size", "wrong results"),
+    (f"{CPU}, deepspeed: 0.16.9", "cxx-standard", "first use"),
+    (f"{CPU}, cpu_target: native", "cpu-target", "SIGILL"),
+    ("family: cuda, cuda: 12.8, driver: 535", "driver-version", "minor-version compatibility"),
+    (f"{NGC}, pip: flash_attn", "needs-torch-to-build", "`extensions`"),
+    (f"{NGC}, unpin: toch", "unpin", "Did you mean torch"),
+    (f"{NGC}, run: {{env: {{NCCL_SOCKET_IFNAME: ^docker0}}}}", "comm-variable", "^docker0,lo"),
+    (f"{NGC}, run: {{env: {{NCCL_GDR_LEVEL: 2}}}}", "comm-variable", "NCCL_NET_GDR_LEVEL"),
+    (f"{NGC}, env: {{NCCL_SOCKET_IFNAMES: eth0}}", "comm-variable", "Did you mean NCCL_SOCKET_IFNAME?"),
+    (f"{NGC}, env: {{NCCL_IB_HCA: 'mlx5_0,mlx5_1'}}", "comm-variable", "=mlx5_0,mlx5_1"),
+    (f"{NGC}, env: {{NCCL_IB_GID_INDEX: 3}}", "comm-variable", "picks the index"),
+    (f"{NGC}, env: {{HCCL_CONNECT_TIMEOUT: 60}}", "comm-variable", "120 to 7200"),
+    (f"{NGC}, env: {{PATH: /opt/bin}}", "managed-variable", ":$PATH"),
+    (f"{NGC}, env: {{https_proxy: 'http://proxy.example'}}", "proxy-variable", "build.proxy"),
+    (f"{NGC}, build: {{proxy: 'http://u:p@proxy.example'}}", "url-credentials", ".netrc"),
+    (f"{NGC}, base: example.org:5000/torch", "moving-base", "names no version"),
+    (f"{NGC}, run: {{ipc: host, shm: 128gb}}", "shm-size", "ipc"),
+    (f"{NGC}, run: {{command: train, restart: unless-stopped}}", "restart-policy", "finished"),
+    (f"{NGC}, tools: ssh, run: {{privileged: true}}", "privileged", "root on the host"),
+    (f"{NGC}, run: {{nodes: 2, command: torchrun train.py}}", "launcher-command", "launcher: none"),
+    (f"{NGC}, run: {{command: 'train {{node-rank}}'}}", "placeholder", "{node_rank}"),
+]
+CLEAN = [
+    *(f"family: {name}" for name in ("cpu", "cuda", "ngc", "rocm", "dcu", "ascend")),
+    "family: ngc, ngc: 24.06, gpus: [A100, H100]",
+    "family: cuda, cuda: 12.6, torch: 2.7.1, gpus: [V100, L40S]",
+    "family: cuda, cuda: 12.9, torch: 2.11.0, driver: 575",
+    f"{DS}, ops: [cpu_adam, async_io]",
+    f"{CPU}, {NEW}, ops: deepspeed_ccl_comm, env: {{CCL_ROOT: /opt/ccl}}",
+    "family: ascend, torch: 2.12.0, deepspeed: 0.19.8, ops: fused_adam",
+    f"{NGC}, pip: [torch, torch>=2.1, torchvision, numpy>=2, 'torch==2.0; python_version < \"3.9\"']",
+    f"{NGC}, pip: torch==2.3.1, unpin: torch",
+    "family: cuda, cuda: 12.1, torch: 2.2.2, pip: [numpy>1.26.3, torch==2.2.2+cu121, torchvision==0.17.2]",
+    f"{NGC}, extensions: flash-attn",
+    f"{NGC}, env: {{TOKENIZERS_PARALLELISM: x, MAX_TOKENS: 9, EOS_TOKEN: x, HF_TOKEN_PATH: /t, PATH: '/a:$PATH'}}",
+    f"{NGC}, run: {{env: {{HF_TOKEN: $HF_TOKEN, NCCL_SOCKET_IFNAME: '^lo,docker', NCCL_IB_HCA: mlx5, NCCL_NVLS_ENABLE: 0}}}}",
+    f"{NGC}, build: {{proxy: 'http://127.0.0.1:3128'}}",
+    f"{NGC}, run: {{hosts: [a, b], network: overlay1, parallel: {{tensor: 4, micro_batch: 2, global_batch: 64}}}}",
+]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "settings", "rule", "words"),
+    [
+        pytest.param(verdict, *case, id=case[0])
+        for verdict, cases in (("incompatible", INCOMPATIBLE), ("unknown", UNKNOWN), ("ok", REMARKS))
+        for case in cases
+    ],
+)
+def test_finding(verdict, settings, rule, words):
+    image = judged(settings)
+    assert image.verdict == verdict, image.findings
+    assert any(words in f"{f.message} {f.fix}" for f in image.findings if f.rule == rule), image.findings
+    for finding in image.findings:
+        if finding.severity == "error":
+            assert finding.fix and finding.source and finding.key and "\n" in finding.message
+        for change in finding.changes:
+            assert judged(changed(settings, change)).verdict != "incompatible", change
+
+
+@pytest.mark.parametrize("settings", CLEAN)
+def test_near_miss(settings):
+    assert judged(settings).findings == ()
+
+
+def test_every_rule_has_a_case():
+    elsewhere = {"base-differs", "cuda-compiler"}  # the build's own, and one that takes a learned base
+    assert {case[1] for case in (*INCOMPATIBLE, *UNKNOWN, *REMARKS)} == ABOUT.keys() - elsewhere
+
+
+def test_the_manual_lists_every_rule():
+    manual = (Path(__file__).parents[2] / "docs/catalog.md").read_text().partition("## Rules")[2]
+    assert dict(re.findall(r"^\| `([\w-]+)` \| (.*) \|$", manual, re.MULTILINE)) == ABOUT
+
+
+def test_allow_turns_a_finding_into_a_note():
+    image = judged(f"{NGC}, gpus: B200, run: {{hosts: [a, b], network: bridge}}, allow: [gpu_toolkit, run-network]")
+    assert (image.verdict, [finding.severity for finding in image.findings]) == ("ok", ["note", "note"])
+    assert judged("family: ngc, ngc: 28.03, allow: [base-unknown, base-differs]").verdict == "ok"
+
+
+def test_a_misspelt_rule_gets_the_nearest():
+    with pytest.raises(SettingError, match="Did you mean python-range"):
+        judged(f"{NGC}, allow: python-rang")
+
+
+def test_a_version_is_still_named_beside_an_error_of_another_kind():
+    first, second = judged(f"{NGC}, gpus: B200, run: {{hosts: [a, b], network: bridge}}").findings
+    assert "ngc 25.01" in first.fix
+    assert first.changes == second.changes == ()
+
+
+def test_no_finding_repeats_a_secret():
+    url = "https://me:hunter2hunter2@example.org"
+    settings = {
+        "family": "cpu",
+        "env": {"API_KEY": "hunter2hunter2", "INDEX": url},
+        "steps": [f"curl {url}"],
+        "build": {"args": {"https_proxy": url}, "pip_index": url, "network": "none"},
+        "run": {"env": {"WANDB_API_KEY": "hunter2hunter2"}},
+    }
+    findings = judged(settings).findings
+    assert len(findings) == 7
+    assert "hunter2" not in repr(findings)
