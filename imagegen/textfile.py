@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from imagegen.errors import InputError
 
 MAX_BYTES = 1024 * 1024
+# A comment may be in a local code page such as GBK, since nothing depends on what it says.
+_COMMENT = re.compile(rb"(?<!\S)#[^\r\n]*")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -32,8 +35,11 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise InputError.at(shown(path), f"cannot be read: {(error.strerror or str(error)).lower()}.") from None
     if len(data) > max_bytes:
         raise InputError.at(shown(path), f"is larger than the limit of {max_bytes // 1024} KiB.")
+    encoding = _encoding(data)
+    if encoding == "utf-8" and not data.isascii():
+        data = _COMMENT.sub(lambda found: found[0].decode(errors="replace").encode(), data)
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError.at(shown(path), "is neither UTF-8 nor UTF-16. Save it as UTF-8.", line) from None

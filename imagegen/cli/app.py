@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import traceback
 from typing import Annotated, NoReturn
 
 import typer
 
-from imagegen.cli import building, catalog, checking
+from imagegen.cli import building, catalog, checking, export
 from imagegen.cli.terminal import terminal
 from imagegen.errors import ImagegenError, InputError, MachineError
 from imagegen.version import __version__
@@ -33,6 +34,7 @@ for command in (
     building.bootstrap,
 ):
     app.command()(command)
+app.add_typer(export.app)
 app.add_typer(catalog.app, name="catalog")
 
 
@@ -74,7 +76,7 @@ def main() -> None:
         sys.exit(1)
     except Exception as error:
         if debug:
-            raise
+            traceback.print_exc()
         known = _known(error)
         terminal.error(known)
         sys.exit(known.exit_code)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import TextIO
@@ -16,7 +17,7 @@ _LOG_SECONDS = 5
 def run_job(engine: Engine, file: Path, *, detach: bool = False, logs: TextIO | None = None) -> int:
     """The exit code of the first node that failed, else 0. The image must be there already."""
     engine.require("compose")
-    compose = ["compose", "--file", str(file)]
+    compose = ["compose", "--file", str(file), *([] if (logs or sys.stdout).isatty() else ["--ansi=never"])]
     # A job starts afresh, so that it shows no earlier log; a container that only waits keeps its state.
     options = ["--detach", "--no-build", "--pull=never", "--remove-orphans", *([] if detach else ["--force-recreate"])]
     follower = None

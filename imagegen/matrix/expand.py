@@ -47,6 +47,7 @@ class Expansion:
             problems.add(document.where("matrix"), "matrix: has no axes. Add one, or remove the key.")
         count = math.prod(map(len, self.axes)) + len(self.includes)
         if count > MAX_IMAGES:
+            self.axes, self.includes = [], []
             problems.add(document.where("matrix"), f"matrix: expands to more than the limit of {MAX_IMAGES:,} images.")
 
     def cells(self, shared: Settings) -> Iterator[Cell]:
@@ -61,7 +62,7 @@ class Expansion:
     def _product(self, shared: Settings) -> list[Cell]:
         where = self.document.where("matrix")
         cells = [Cell((), shared, where)]
-        for axis in self.axes:
+        for axis in filter(None, self.axes):
             cells = [
                 Cell((*cell.choices, choice), layers.apply(cell.settings, choice.layer.values), where)
                 for cell in cells

@@ -51,20 +51,22 @@ def load_matrix(name: str | Path, overrides: Sequence[str] = ()) -> Matrix:
     with problems.collecting():
         around = project.read_project(folder)
         below += [around.layer] if around.layer else []
-    with problems.collecting():
-        top = {key: value for key, value in document.data.items() if key not in FILE_KEYS and key[:2] != "x-"}
-        below.append(layers.read_layer(top, document, others=FILE_KEYS))
+    for key, value in document.data.items():
+        if key not in FILE_KEYS and not key.startswith("x-"):
+            with problems.collecting():
+                below.append(layers.read_layer({key: value}, document, others=FILE_KEYS))
     for assignment in overrides:
         with problems.collecting():
             above.append(layers.override(assignment))
     expansion = Expansion(document, problems)
     matrix_name = _texts(document, "name", problems, many=False) or [path.stem]
     facts = [*project.facts_files(folder, around), *(folder / f for f in _texts(document, "facts", problems))]
-    problems.raise_any()
-
     file = MatrixFile(matrix_name[0], path, folder, shipped, around.runtime_source)
-    resolver = _Resolver(file, document, load_catalog(tuple(facts)), below, above)
-    images = resolver.images(expansion)
+    # What could be read is resolved even so, since a misspelt op or GPU shows only then.
+    with problems.collecting():
+        resolver = _Resolver(file, document, load_catalog(tuple(facts)), below, above, incomplete=bool(problems.found))
+        images = resolver.images(expansion)
+    problems.raise_any()
     return Matrix(file, images, resolver.catalog, tuple(expansion.unmatched), overridden=bool(overrides))
 
 
@@ -97,8 +99,16 @@ def _identity(settings: Settings) -> dict[str, Any]:
 
 class _Resolver:
     def __init__(
-        self, file: MatrixFile, document: Document, catalog: Catalog, below: list[Layer], above: list[Layer]
+        self,
+        file: MatrixFile,
+        document: Document,
+        catalog: Catalog,
+        below: list[Layer],
+        above: list[Layer],
+        *,
+        incomplete: bool,
     ) -> None:
+        self.incomplete = incomplete  # some settings were unreadable, so what is missing or alike may only seem so
         self.file, self.document, self.catalog, self.below, self.above = file, document, catalog, below, above
         self.set_values = {key: value for layer in above for key, value in layers.flattened(layer.values)}
         self.problems = Problems()
@@ -111,7 +121,7 @@ class _Resolver:
         by_ref: dict[str, Image] = {}
         for cell in expansion.cells(shared):
             image = self.image(cell)
-            if image is None:
+            if image is None or self.incomplete:
                 continue
             if (first := by_id.setdefault(image.id, image)) is not image:
                 if first.settings != image.settings:
@@ -119,7 +129,7 @@ class _Resolver:
                 continue
             for ref in image.refs:
                 self.claim(ref, by_ref.setdefault(ref, image), image)
-        if not by_id and not self.problems.found:
+        if not by_id and not self.problems.found and not self.incomplete:
             self.problems.add(self.document.where("exclude"), "exclude: drops every image.")
         self.problems.raise_any()
         return _sharing_tools(list(by_id.values()))
@@ -149,7 +159,8 @@ class _Resolver:
                 self.file.name, settings, image_words, {**stack.versions, **shown, "id": identifier}
             )
         except SettingError as error:
-            self.problems.found += located(error, where)
+            certain = [item for item in error.messages if settings.family and item[0] not in ("image", "tag")]
+            self.problems.found += located(SettingError(certain) if self.incomplete else error, where)
             return None
         tools = {*settings.tools, *job.launcher_tools(settings.run)}
         return Image(

@@ -1,0 +1,66 @@
+# Every target sets up what it needs. scripts/with-engine says which Docker engine is used.
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):$(CURDIR)/.tools/bin
+MATRICES := $(patsubst %,--matrix %,$(wildcard matrices/*.yaml))
+RIG := scripts/with-engine --private pytest -m rig --timeout 3600
+
+.PHONY: demo test lint unit render bench test-newest-clients test-pythons clean
+
+demo: $(VENV)/installed
+	scripts/with-engine scripts/demo
+
+test: lint .tools/installed
+	scripts/with-engine --private pytest $(PYTEST)
+	scripts/on-python 3.8 tests/runtime
+
+lint: $(VENV)/installed .tools/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	scripts/shellcheck-all
+
+unit: $(VENV)/installed .tools/installed
+	$(VENV)/bin/pytest -m 'not engine and not rig' $(PYTEST)
+
+render: $(VENV)/installed
+	$(VENV)/bin/imagegen render $(MATRICES)
+
+bench: $(VENV)/installed
+	scripts/with-engine python bench/scale.py
+	$(VENV)/bin/python bench/launcher.py
+	scripts/with-engine --throwaway python bench/build.py
+
+# Too heavy for CI; docs/architecture.md lists what each one runs.
+rig-%: $(VENV)/installed .tools/installed
+	$(RIG) $(or $(RIG_$*),$(error there is no rig named $*))
+
+RIG_ngc := tests/building/test_ngc_stand_in.py
+RIG_families := tests/families
+RIG_jobs := tests/jobs
+RIG_slurm := tests/export/test_slurm_rig.py
+RIG_kubernetes := tests/export/test_kubernetes_rig.py
+RIG_ansible := tests/export/test_ansible_rig.py
+RIG_podman := tests/engine/test_podman_rig.py
+RIG_browser := tests/report
+RIG_engine := tests/building/test_engine_rig.py
+
+test-newest-clients: $(VENV)/installed .tools/installed
+	scripts/with-engine --private scripts/with-newest-clients pytest -m engine $(PYTEST)
+
+test-pythons: .tools/installed
+	scripts/on-python 3.10 -m 'not engine and not rig'
+	scripts/on-python newest -m 'not engine and not rig'
+
+$(VENV)/installed: requirements-dev.txt pyproject.toml
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement requirements-dev.txt
+	$(VENV)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+.tools/installed: scripts/install-tools
+	scripts/install-tools
+	touch $@
+
+clean:
+	rm -rf $(VENV) .tools .imagegen .*_cache .hypothesis

@@ -1,0 +1,68 @@
+import os
+import subprocess
+
+import pytest
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture
+def job(project, tiny, docker):
+    """Writes a job of two containers that run a script each, with no launcher to hold them together."""
+
+    def write(script, **run):
+        command = ["bash", "-c", script] if script else []
+        project.write(
+            "m.yaml",
+            {**tiny, "name": tiny["image"], "run": {"nodes": 2, "launcher": "none", "command": command, **run}},
+        )
+        return project / "compose" / tiny["image"]
+
+    yield write
+    docker("compose", "--project-name", tiny["image"], "down", "--volumes", "--timeout", "0", check=False)
+
+
+def test_the_first_failure_stops_the_rest_and_is_the_exit_code(project, job, docker):
+    folder = job("[ $IMAGEGEN_NODE_RANK = 0 ] && sleep 600; exit 42")
+    project.run("up", "-m", "m.yaml", code=42)
+    assert docker("compose", "ps", "--quiet", cwd=folder) == ""
+
+
+def test_a_worker_that_finishes_first_leaves_the_master_alone(project, job):
+    job(
+        "[ $IMAGEGEN_NODE_RANK = 1 ] || { sleep 3; df --output=size -BM /dev/shm > /out/master; }",
+        volumes="./out:/out",
+        shm="200mb",
+    )
+    assert project.json("up", "-m", "m.yaml")["exit_code"] == 0
+    assert "200M" in (project / "out/master").read_text()
+
+
+def test_without_a_command_the_containers_stay_up(project, job, docker):
+    folder = job(None)
+    assert "exec node0" in project.run("up", "-m", "m.yaml").stdout
+    assert docker("compose", "exec", "-T", "node1", "printenv", "IMAGEGEN_NODE_RANK", cwd=folder) == "1"
+
+
+def test_plain_compose_runs_the_image_of_the_present_files(project, job, docker):
+    for word in ("first", "second"):
+        folder = job("cat /word")
+        project.write("word", word)
+        project.run("render", "-m", "m.yaml", "--set", "copy=word:/word")
+        assert docker("compose", "up", "--no-log-prefix", cwd=folder).split("Attaching")[-1].count(word) == 2
+
+
+def test_plain_bake_builds_it_and_arguments_override_the_base(project, tiny, docker):
+    project.write(
+        "m.yaml",
+        {**tiny, "base": "elsewhere.example.org/a/b:c", "env": {"A": "${FROM_HOST:-none}", "B": "${UNSET:-none}"}},
+    )
+    project.run("render", "-m", "m.yaml")
+    parts = ["docker.io", *tiny["base"].replace(":", "/").split("/")]
+    overrides = [
+        f"--set=*.args.{name}={part}"
+        for name, part in zip(("REGISTRY", "OWNER", "LABEL", "VERSION"), parts, strict=True)
+    ]
+    command = ["docker", "buildx", "bake", "--file", "dockerfiles/m.bake.json", "--load", *overrides]
+    subprocess.run(command, check=True, env={**os.environ, "FROM_HOST": "given"})
+    assert docker("run", "--rm", "--network=none", tiny["image"], "printenv", "A", "B").split() == ["given", "none"]
