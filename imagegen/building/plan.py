@@ -74,6 +74,7 @@ def plan(
         pushed = dict(zip(refs, pool.map(lambda ref: _pushed(engine, ref), refs if options.push else ()), strict=False))
     digests = {base: local[base].digest for base in bases if base in local}
     if options.pull:
+        engine.require_registry_lookups()
         digests.update(remote_digests(engine, {base_of(image) for image in wanted if not image.pins.base}))
     fingerprints, planned = Fingerprints(), []
     for matrix, image in images:

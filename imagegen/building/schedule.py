@@ -13,6 +13,7 @@ from imagegen.building.results import Listener, Result, Status, write_record
 from imagegen.building.sharing import SharedStages
 from imagegen.engine.buildx import Builder
 from imagegen.engine.client import Engine, EngineInfo
+from imagegen.engine.finding import builder_of
 from imagegen.errors import MachineError
 from imagegen.matrix.sizes import GIB
 from imagegen.output import state_folder, writing_to
@@ -78,7 +79,7 @@ class _Run:
         self, todo: Sequence[Planned], layout: Layout, engine: Engine, options: BuildOptions, listener: Listener
     ) -> None:
         self.options, self.listener, self.shared = options, listener, SharedStages()
-        self.builder = Builder(engine, options.builder)
+        self.builder = builder_of(engine, options.builder)
         _require_abilities(self.builder, todo, options)
         with writing_to(layout.out):
             logs = state_folder(layout.state) / "logs"

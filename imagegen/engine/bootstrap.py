@@ -49,4 +49,5 @@ def bootstrap(engine: Engine, ref: str, suite: str, mirror: str | None, packages
         if result.returncode:
             tail = "\n".join(result.stderr.splitlines()[-10:])
             raise ImagegenError(f"mmdebstrap failed:\n{Redactor()(tail)}")
-        engine.output("import", "--change", f"ENV PATH={_PATH}", "--change", 'CMD ["bash"]', os.fspath(archive), ref)
+        changes = ["--change", f"ENV PATH={_PATH}", "--change", 'CMD ["bash"]']
+        engine.output("import", *changes, os.fspath(archive), engine.full_name(ref))

@@ -37,6 +37,8 @@ class EngineInfo:
     data_folder: str = ""
     runtimes: tuple[str, ...] = ()
     plugins: Mapping[str, str] = field(default_factory=dict)  # versions by name
+    cdi_kinds: frozenset[str] = frozenset()  # devices that it hands out by name
+    with_devices: tuple[str, ...] = ()  # options of `run` that a container with devices needs
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ def version_numbers(text: str) -> tuple[int, ...]:
 
 class Engine:
     program = "docker"
+    how_to_install = INSTALL
 
     def run(self, *arguments: str, timeout: float | None = None, **options: Any) -> subprocess.CompletedProcess[str]:
         if "stdin" not in options and "input" not in options:
@@ -62,7 +65,7 @@ class Engine:
                 command, capture_output=True, text=True, errors="replace", timeout=timeout, check=False, **options
             )
         except FileNotFoundError:
-            raise MachineError(f"{self.program} is not installed. {INSTALL}") from None
+            raise MachineError(f"{self.program} is not installed. {self.how_to_install}") from None
         except subprocess.TimeoutExpired:
             raise MachineError(f"`{self.program} {arguments[0]}` gave no answer in {timeout:.0f} s.") from None
         if result.returncode and _GONE.search(result.stderr):
@@ -116,6 +119,17 @@ class Engine:
         if found is None or () < version_numbers(found) < oldest:
             state = f"{found} is too old" if found else "is not installed"
             raise MachineError(f"docker {plugin} {state}; {'.'.join(map(str, oldest))} or newer is needed. {INSTALL}")
+
+    def require_registry_lookups(self) -> None:
+        """Raises MachineError if `look_up` cannot work here."""
+
+    def look_up(self, ref: str, part: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        """Prints the `Manifest` or the `Image` that a registry has, as JSON."""
+        return self.run("buildx", "imagetools", "inspect", ref, "--format", f"{{{{json .{part}}}}}", timeout=timeout)
+
+    def full_name(self, ref: str) -> str:
+        """The reference as this engine has to be given it."""
+        return ref
 
     def images(self, refs: Iterable[str]) -> dict[str, LocalImage]:
         """Those of the references that the engine has."""

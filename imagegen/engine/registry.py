@@ -14,7 +14,7 @@ _SECONDS = 120
 
 
 def _inspect(engine: Engine, ref: str, part: str) -> Any:
-    result = engine.run("buildx", "imagetools", "inspect", ref, "--format", f"{{{{json .{part}}}}}", timeout=_SECONDS)
+    result = engine.look_up(ref, part, _SECONDS)
     if result.returncode == 0:
         return json.loads(result.stdout)
     if _ABSENT.search(result.stderr):

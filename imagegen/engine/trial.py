@@ -27,6 +27,8 @@ class Check:
 
 def _device_options(image: Image, info: EngineInfo) -> list[str]:
     devices = image.stack.devices
+    if devices.cdi_kind in info.cdi_kinds:
+        return [f"--device={devices.cdi_kind}=all"]
     if devices.driver:
         present = devices.driver in info.runtimes and (info.remote or sysroot.exists(f"/proc/driver/{devices.driver}"))
         return ["--gpus=all"] if present else []
@@ -61,6 +63,7 @@ def try_image(builder: Builder, image: Image, ref: str, on_line: Callable[[str],
     }
     name = f"imagegen-trial-{uuid.uuid4().hex[:12]}"
     command = [engine.program, "run", "--rm", "--pull=never", "--network=none", f"--name={name}", *devices]
+    command += engine.info.with_devices if devices else ()
     command += [f"--env={key}={value}" for key, value in environment.items()]
     command += [ref, "timeout", "--kill-after=5", str(_SECONDS), "python", "-c", _SCRIPT.read_text(), json.dumps(plan)]
     checks, last = None, ""

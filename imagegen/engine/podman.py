@@ -1,0 +1,114 @@
+"""Podman in Docker's place: where its command line answers differently."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+
+from imagegen.engine import cdi
+from imagegen.engine.client import OLDEST, Engine, EngineInfo, LocalImage, version_numbers
+from imagegen.errors import MachineError
+from imagegen.reference import ImageReference
+
+INSTALL = "Install Podman: https://podman.io/docs/installation"
+OLDEST_PODMAN = (4, 3)  # named build contexts, and secrets from variables
+_ANSWER_SECONDS = 30
+
+
+class Podman(Engine):
+    program = "podman"
+    how_to_install = INSTALL
+
+    @functools.cached_property
+    def info(self) -> EngineInfo:
+        if not shutil.which(self.program):
+            raise MachineError(f"podman is not installed. {INSTALL}")
+        result = self.run("info", "--format", "json", timeout=_ANSWER_SECONDS)
+        try:
+            info = json.loads(result.stdout)
+            host, version = info["host"], info["version"]["Version"]
+        except (ValueError, LookupError, TypeError):
+            reason = (result.stderr.strip().splitlines() or ["It printed nothing."])[-1]
+            raise MachineError(f"Podman does not answer. {reason}\nMend what `podman info` reports.") from None
+        if version_numbers(version) < OLDEST_PODMAN:
+            oldest = ".".join(map(str, OLDEST_PODMAN))
+            raise MachineError(f"Podman {version} is too old; {oldest} or newer is needed.\n{INSTALL}")
+        remote, rootless = bool(host.get("serviceIsRemote")), bool(host["security"]["rootless"])
+        # SELinux denies a container the devices, and a user namespace drops the groups that own them.
+        keeps_groups = rootless and not remote and host["ociRuntime"]["name"] == "crun"
+        return EngineInfo(
+            version=version,
+            platform=f"linux/{host['arch']}",
+            memory=host["memTotal"],
+            cpus=host["cpus"],
+            remote=remote,
+            rootless=rootless,
+            data_folder=info["store"]["graphRoot"],
+            cdi_kinds=frozenset() if remote else cdi.kinds(),
+            with_devices=("--security-opt=label=disable", *(["--group-add=keep-groups"] if keeps_groups else [])),
+        )
+
+    def require(self, plugin: str) -> None:
+        if plugin != "compose":
+            raise MachineError(f"this needs docker {plugin}, which Podman lacks. Run it with IMAGEGEN_ENGINE=docker.")
+        if version_numbers(self.compose_version()) < OLDEST[plugin]:
+            raise MachineError(
+                f"`podman compose` finds no docker-compose {'.'.join(map(str, OLDEST[plugin]))} or newer, and "
+                "podman-compose lacks options that `up` uses.\n"
+                "Install docker-compose, then run `systemctl --user enable --now podman.socket`."
+            )
+
+    def compose_version(self) -> str:
+        """Of the docker-compose that `podman compose` calls; empty if it calls none."""
+        found = re.search(r"Docker Compose version v?(\S+)", self.run("compose", "version").stdout)
+        return found[1] if found else ""
+
+    def full_name(self, ref: str) -> str:
+        """Podman would file a short name under localhost/, where no FROM line and no compose file looks for it."""
+        parts = ImageReference.parse(ref)
+        return f"{parts.repository}@{parts.digest}" if parts.digest else f"{parts.repository}:{parts.tag}"
+
+    def images(self, refs: Iterable[str]) -> dict[str, LocalImage]:
+        listed = {
+            name: LocalImage(image["Digest"], True, image.get("Labels") or {})
+            for image in json.loads(self.output("image", "ls", "--format", "json") or "[]")
+            for name in image.get("Names") or ()
+        }
+        return {ref: listed[name] for ref in refs if (name := self.full_name(ref)) in listed}
+
+    def size(self, ref: str) -> int:
+        return int(self.output("image", "inspect", "--format", "{{.Size}}", self.full_name(ref)))
+
+    def ping(self) -> None:
+        self.info  # noqa: B018 - there is no daemon to lose
+
+    def tag(self, source: str, ref: str) -> None:
+        super().tag(self.full_name(source), self.full_name(ref))
+
+    def untag(self, ref: str) -> None:
+        # An image's untagged parents are the build cache.
+        self.run("image", "rm", "--no-prune", self.full_name(ref))
+
+    def require_registry_lookups(self) -> None:
+        if not shutil.which("skopeo"):
+            raise MachineError("Podman cannot ask a registry about an image without pulling it. Install skopeo.")
+
+    def look_up(self, ref: str, part: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        """Through skopeo, which shares Podman's logins and registries.conf."""
+        wanted = ["--config"] if part == "Image" else ["--no-tags", "--format", '{"digest": "{{.Digest}}"}']
+        registries = os.environ.get("CONTAINERS_REGISTRIES_CONF")  # which older versions do not read themselves
+        options = ["--override-os=linux", *([f"--registries-conf={registries}"] if registries else [])]
+        command = ["skopeo", *options, "inspect", *wanted, f"docker://{self.full_name(ref)}"]
+        try:
+            return subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout, check=False
+            )
+        except FileNotFoundError:
+            return subprocess.CompletedProcess(command, 127, "", "skopeo is not installed")
+        except subprocess.TimeoutExpired:
+            raise MachineError(f"`skopeo inspect` gave no answer in {timeout:.0f} s.") from None
