@@ -1,0 +1,152 @@
+"""`imagegen export`: the job, written for Slurm, Kubernetes or Ansible."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from imagegen.cli.checking import usable
+from imagegen.cli.options import HERE, Json, MatrixFiles, Only, Out, Overrides
+from imagegen.cli.terminal import counted, terminal
+from imagegen.errors import InputError
+from imagegen.textfile import shown
+
+if TYPE_CHECKING:
+    from imagegen.export.draft import Draft
+
+_MOST_LINES = 40
+
+app = typer.Typer(name="export", help="Write the job for a cluster, into deploy/.", no_args_is_help=True)
+
+
+def _flag(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Check = Annotated[bool, typer.Option("--check", help="Write nothing, and fail if a file is stale.")]
+Nodes = Annotated[str | None, _flag("--nodes", "N", "The number of nodes (run.nodes).")]
+Procs = Annotated[str | None, _flag("--procs-per-node", "P", "Ranks, and so devices, on a node (run.procs_per_node).")]
+
+
+@app.command()
+def slurm(
+    files: MatrixFiles = None,
+    only: Only = None,
+    overrides: Overrides = None,
+    out: Out = HERE,
+    runtime: Annotated[str | None, _flag("--runtime", "NAME", "apptainer (the default), pyxis or bare.")] = None,
+    image: Annotated[str | None, _flag("--image", "FILE", "A .sif or .sqsh file, or a URI (run.slurm.image).")] = None,
+    nodes: Nodes = None,
+    procs: Procs = None,
+    partition: Annotated[str | None, _flag("--partition", "NAME", "The partition.")] = None,
+    account: Annotated[str | None, _flag("--account", "NAME", "The account to charge.")] = None,
+    time: Annotated[str | None, _flag("--time", "LIMIT", "The time limit, such as 4:00:00.")] = None,
+    check_only: Check = False,
+    as_json: Json = False,
+) -> None:
+    """An sbatch script, for Apptainer, pyxis or bare metal."""
+    own = {"runtime": runtime, "image": image, "partition": partition, "account": account, "time": time}
+    flags = {"nodes": nodes, "procs_per_node": procs, **{f"slurm.{name}": value for name, value in own.items()}}
+    _export("slurm", files, only, overrides, flags, out, check_only)
+
+
+@app.command()
+def kubernetes(
+    files: MatrixFiles = None,
+    only: Only = None,
+    overrides: Overrides = None,
+    out: Out = HERE,
+    nodes: Nodes = None,
+    procs: Procs = None,
+    namespace: Annotated[str | None, _flag("--namespace", "NAME", "The namespace.")] = None,
+    pull_secret: Annotated[str | None, _flag("--pull-secret", "NAME", "The Secret for the registry.")] = None,
+    check_only: Check = False,
+    as_json: Json = False,
+) -> None:
+    """An Indexed Job with its headless Service."""
+    own = {"kubernetes.namespace": namespace, "kubernetes.pull_secret": pull_secret}
+    _export("kubernetes", files, only, overrides, {"nodes": nodes, "procs_per_node": procs, **own}, out, check_only)
+
+
+@app.command()
+def ansible(
+    files: MatrixFiles = None,
+    only: Only = None,
+    overrides: Overrides = None,
+    out: Out = HERE,
+    hosts: Annotated[str | None, _flag("--hosts", "LIST", "The hosts, as a,b or gpu[01-08] (run.hosts).")] = None,
+    procs: Procs = None,
+    check_only: Check = False,
+    as_json: Json = False,
+) -> None:
+    """An inventory and a playbook that run the job on each of run.hosts."""
+    flags = {"hosts": hosts and json.dumps(_expanded(hosts)), "procs_per_node": procs}
+    _export("ansible", files, only, overrides, flags, out, check_only)
+
+
+def _expanded(hosts: str) -> list[str]:
+    from imagegen.runtime import nodelist
+    from imagegen.runtime.errors import LaunchError
+
+    try:
+        return nodelist.expand(hosts, "the list")
+    except LaunchError as error:
+        raise InputError.at("--hosts", f"{error}.") from None
+
+
+def _export(
+    target: str,
+    files: list[str] | None,
+    only: list[str] | None,
+    overrides: list[str] | None,
+    flags: Mapping[str, str | None],
+    out: Path,
+    check_only: bool,
+) -> None:
+    from imagegen.export import export
+    from imagegen.matrix.layers import override
+
+    given = {key: f"run.{key}={value}" for key, value in flags.items() if value is not None}
+    for key, assignment in given.items():
+        override(assignment, "--" + key.rpartition(".")[2].replace("_", "-"))  # so that an error names the flag
+    exported = export(target, usable(files, only, [*(overrides or ()), *given.values()]), out, check_only=check_only)
+    changes = exported.changes
+    warnings = list(dict.fromkeys(warning for draft in exported.jobs for warning in draft.warnings))
+    terminal.document(
+        {
+            "images": [_described(draft) for draft in exported.jobs],
+            **{name: [shown(path) for path in paths] for name, paths in vars(changes).items()},
+            "warnings": [{"file": w.where.file, "line": w.where.line, "message": w.message} for w in warnings],
+        }
+    )
+    _say([f"{warning.where}  warning: {warning.message}" for warning in warnings], "yellow")
+    wrote, removed = ("stale", "left over") if check_only else ("wrote", "removed")
+    _say([*(f"{wrote} {shown(p)}" for p in changes.written), *(f"{removed} {shown(p)}" for p in changes.removed)])
+    if not changes.stale:
+        terminal.say(f"{counted(len(changes.unchanged), 'file')} up to date")
+    elif check_only:
+        terminal.say(f"Run `imagegen export {target}`, and commit the result.")
+        raise typer.Exit(1)
+    if not check_only:
+        _say([f"start it with: {shlex.join(_start(draft))}" for draft in exported.jobs])
+
+
+def _start(draft: Draft) -> list[str]:
+    return [shown(word) if isinstance(word, Path) else word for word in draft.start]
+
+
+def _described(draft: Draft) -> dict[str, object]:
+    files = [shown(path) for path in draft.files]
+    return {"id": draft.image.id, "ref": draft.image.ref, "files": files, "start": _start(draft)}
+
+
+def _say(lines: list[str], style: str | None = None) -> None:
+    for line in lines[:_MOST_LINES]:
+        terminal.say(line, style)
+    if len(lines) > _MOST_LINES:
+        terminal.say(f"and {len(lines) - _MOST_LINES:,} more", style)

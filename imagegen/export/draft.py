@@ -1,0 +1,118 @@
+"""One image's job while a target writes it: its files, and what the target has to say about its settings."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import jinja2
+
+from imagegen import job, references
+from imagegen.errors import Problem
+from imagegen.export import quoting
+from imagegen.image import Image
+from imagegen.matrix.layers import DEFAULTS, look_up
+from imagegen.reference import ImageReference
+from imagegen.references import Reference
+from imagegen.render.devices import node_devices
+from imagegen.render.layout import Layout, mark
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+class Draft:
+    def __init__(self, image: Image, layout: Layout) -> None:
+        self.image = image
+        self.run = image.settings.run
+        self.layout = layout
+        self.folder = layout.deploy(image)
+        self.files: dict[Path, str] = {}
+        self.start: list[str | Path] = []  # the command that starts the job
+        self.warnings: list[Problem] = []
+        self.refusals: list[Problem] = []
+
+    def add(self, name: str, text: str) -> Path:
+        """A file whose comments start with #."""
+        shebang = text[: text.index("\n") + 1] if text.startswith("#!") else ""
+        owner = self.layout.owner(self.image.matrix)
+        self.files[self.folder / name] = f"{shebang}# {mark(owner)}\n{text.removeprefix(shebang)}"
+        return self.folder / name
+
+    def warn(self, key: str, message: str) -> None:
+        """The job will run, though not quite as the setting says."""
+        self.warnings.append(Problem(self.image.where(key), message))
+
+    def refuse(self, key: str, message: str) -> None:
+        self.refusals.append(Problem(self.image.where(key), message))
+
+    def warn_of_unused(self, target: str, reasons: Mapping[str, str]) -> None:
+        for key, reason in reasons.items():
+            if look_up(self.image.settings, key) != look_up(DEFAULTS, key):
+                self.warn(key, f"{key} has no effect {target}: {reason}.")
+
+    @property
+    def nodes(self) -> int:
+        return job.node_count(self.run)
+
+    @property
+    def uses_ssh(self) -> bool:
+        return self.nodes > 1 and self.run.launcher in job.SSH_LAUNCHERS
+
+    @property
+    def names_a_registry(self) -> bool:
+        return self.image.ref.startswith(ImageReference.parse(self.image.ref).registry + "/")
+
+    def warn_without_registry(self, otherwise: str) -> None:
+        if "/" not in self.image.ref:
+            advice = f"Set `image` to a repository that the nodes can reach and run `imagegen build --push`{otherwise}."
+            self.warn("image", f"the image's name has no registry or owner to pull it from. {advice}")
+
+    def devices_to_request(self, scheduler: str) -> int:
+        """For each node. A scheduler takes a number, and chooses the devices itself."""
+        ids = node_devices(self.image, 0)
+        if self.image.stack.accelerator == "cpu" or (ids is not None and not ids):
+            return 0
+        if ids:
+            if {*self.run.devices} != {str(n) for n in range(len(self.run.devices))}:
+                self.warn("run.devices", f"{scheduler} chooses the devices, so run.devices gives only their number.")
+            return len(ids)
+        count = self.run.procs_per_node or self.image.stack.devices.count
+        if not count:
+            advice = "Set run.procs_per_node, or list run.devices."
+            self.warn("run.devices", f"{scheduler} needs a number of devices, so each node asks for one. {advice}")
+        return count or 1
+
+
+def references_in(values: Iterable[str]) -> list[Reference]:
+    parts = (part for value in values for part in references.parse(value))
+    return list(dict.fromkeys(part for part in parts if isinstance(part, Reference)))
+
+
+def is_address(host: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+){3}", host))
+
+
+def is_read_only(mode: str | None) -> bool:
+    return "ro" in (mode or "").split(",")
+
+
+@functools.cache
+def template(name: str) -> jinja2.Template:
+    """Jinja's braces are Ansible's and bash's too, so these templates are written with << >> and <% %>."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+        comment_start_string="<#",
+        comment_end_string="#>",
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(bash=quoting.bash, sbatch=quoting.sbatch, ansible=quoting.ansible)
+    return environment.get_template(name)

@@ -1,0 +1,291 @@
+"""An Indexed Job with one pod for each node, and the headless Service through which the pods find each other."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from typing import Any
+
+from imagegen import job, references
+from imagegen.export import quoting
+from imagegen.export.draft import Draft, is_address, is_read_only, references_in
+from imagegen.job import Volume
+from imagegen.references import Reference
+from imagegen.render.quoting import referring, to_yaml
+
+FILES = ("kubernetes.yaml",)
+NAME_LABEL = "app.kubernetes.io/instance"
+_SSH_FOLDER = "/run/imagegen/ssh"
+_HOSTNAME = "kubernetes.io/hostname"
+_INDEX = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
+_LONGEST_NAME = 52  # leaves room for a pod's index and suffix in a DNS label
+_FOR_EVER = 2**31 - 1
+_UNUSED = {
+    "run.setup": "those lines run before a Slurm job",
+    "run.cdi": "the device plugin hands out the devices",
+    "run.compose": "only Compose reads it",
+}
+
+Fields = dict[str, Any]
+
+
+def object_name(text: str) -> str:
+    """A DNS label that starts with a letter, as a Service needs. Different texts keep different names."""
+    if re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", text) and len(text) <= _LONGEST_NAME:
+        return text
+    plain = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    plain = plain if plain[:1].isalpha() else f"job-{plain}"
+    return f"{plain[: _LONGEST_NAME - 7].rstrip('-')}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+
+
+def write(draft: Draft) -> None:
+    draft.warn_of_unused("in Kubernetes", _UNUSED)
+    draft.warn_without_registry(", or load it into the nodes yourself")
+    settings, pod = draft.run.kubernetes, _Pod(draft)
+    selector = {NAME_LABEL: pod.name}
+    if NAME_LABEL in settings.labels:
+        draft.refuse("run.kubernetes.labels", f"run.kubernetes.labels cannot set {NAME_LABEL}: the Service needs it.")
+    labels = {**selector, "app.kubernetes.io/managed-by": "imagegen", **settings.labels}
+
+    def document(version: str, kind: str, **fields: object) -> Fields:
+        metadata = _present(name=pod.name, namespace=settings.namespace, labels=labels)
+        return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
+
+    work = {
+        "completionMode": "Indexed",
+        "completions": draft.nodes,
+        "parallelism": draft.nodes,
+        "backoffLimit": _backoff_limit(draft),
+        "template": {"metadata": {"labels": labels}, "spec": pod.spec()},
+    }
+    documents = [
+        document("v1", "Service", spec={"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector}),
+        *([document("v1", "ConfigMap", data=pod.defaults)] if pod.defaults else []),
+        document("batch/v1", "Job", spec=work),
+    ]
+    draft.start = ["kubectl", "apply", "-f", draft.add(FILES[0], to_yaml(*documents))]
+
+
+def _present(**fields: object) -> Fields:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _backoff_limit(draft: Draft) -> int:
+    """The nodes fail together, so each attempt costs one failure for each pod."""
+    policy, _, attempts = draft.run.restart.partition(":")
+    if policy in ("always", "unless-stopped"):
+        draft.warn("run.restart", f"a Job starts again only after a failure, so {policy} acts as on-failure.")
+    return 0 if policy == "no" else min(int(attempts or 0) * draft.nodes, _FOR_EVER) or _FOR_EVER
+
+
+class _Pod:
+    def __init__(self, draft: Draft) -> None:
+        self.draft, self.run, self.settings = draft, draft.run, draft.run.kubernetes
+        self.name = object_name(draft.image.id)
+        self.vendor = draft.image.stack.devices
+        self.devices = draft.devices_to_request("Kubernetes")
+        self.on_host_network = self.run.network == "host"
+        self.variables = job.launch_variables(self.run, draft.image.stack.framework)
+        self.defaults: dict[str, str] = {}
+        self.volumes: dict[str, tuple[Fields, bool]] = {}  # by target: the source, and whether it is read-only
+
+    def spec(self) -> Fields:
+        run, settings, platforms = self.run, self.settings, self.draft.image.settings.platform
+        if run.network not in (None, "host", "bridge"):
+            self.draft.warn("run.network", f"the network {run.network} is Docker's; the pods are on the cluster's.")
+        if run.interface and not self.on_host_network and run.interface != "eth0":
+            advice = "Write `network: host`, or remove run.interface."
+            self.draft.warn("run.interface", f"a pod with a network of its own may lack {run.interface}. {advice}")
+        container = self._container()
+        container["volumeMounts"], volumes = self._mounted()
+        architecture = {"kubernetes.io/arch": platforms[0].removeprefix("linux/")} if len(platforms) == 1 else {}
+        tolerated = [self.vendor.kubernetes_resource] if self.devices and self.vendor.kubernetes_resource else []
+        return {
+            "enableServiceLinks": False,
+            **_present(
+                subdomain=self.name,
+                restartPolicy="Never",
+                terminationGracePeriodSeconds=job.STOP_SECONDS,
+                serviceAccountName=settings.service_account,
+                imagePullSecrets=settings.pull_secret and [{"name": settings.pull_secret}],
+                hostNetwork=self.on_host_network,
+                dnsPolicy=self.on_host_network and "ClusterFirstWithHostNet",
+                hostIPC=run.ipc == "host",
+                nodeSelector={**architecture, **settings.node_selector},
+                affinity=self._affinity(),
+                tolerations=[{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated],
+                containers=[_present(**container)],
+                volumes=volumes,
+            ),
+        }
+
+    def _affinity(self) -> Fields:
+        hosts = [host.lower() for host in self.run.hosts]
+        if any(map(is_address, hosts)):
+            self.draft.warn("run.hosts", "Kubernetes knows nodes by name, so addresses give only their number.")
+            hosts = []
+        required = "requiredDuringSchedulingIgnoredDuringExecution"
+        among = {"nodeSelectorTerms": [{"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": hosts}]}]}
+        apart = [{"labelSelector": {"matchLabels": {NAME_LABEL: self.name}}, "topologyKey": _HOSTNAME}]
+        one_on_each = self.draft.nodes > 1 and (self.run.hosts or self.on_host_network)
+        return _present(nodeAffinity=hosts and {required: among}, podAntiAffinity=one_on_each and {required: apart})
+
+    def _container(self) -> Fields:
+        run, draft = self.run, self.draft
+        self._add_volumes()
+        security = self._security()
+        env = self._env()
+        limits: Fields = {self.vendor.kubernetes_resource: self.devices} if self.devices else {}
+        limits.update(self.settings.resources)
+        for name, quantity in self.settings.resources.items():
+            if "/" in name and not quantity.isdigit():
+                draft.refuse("run.kubernetes.resources", f"{name} is counted in whole numbers, not as {quantity}.")
+        return {
+            "name": "node",
+            "image": draft.image.ref,
+            # A rebuild keeps the tag, and nodes that hold different images under it would make one job.
+            "imagePullPolicy": "Always" if draft.names_a_registry else "IfNotPresent",
+            "command": None if run.command else ["imagegen-launch", "idle"],
+            "args": [quoting.kubernetes(word) for word in run.command],
+            "envFrom": [{"configMapRef": {"name": self.name}}] if self.defaults else None,
+            "env": env,
+            "ports": self._ports(),
+            "resources": _present(limits=limits),
+            "securityContext": security,
+        }
+
+    def _security(self) -> Fields:
+        run, image = self.run, self.draft.image
+        if run.memlock not in ("auto", "-1"):
+            self.draft.warn("run.memlock", "a pod has no limits of its own, so it may lock any amount of memory.")
+        pins_memory = run.memlock != "auto" or "rdma" in image.tools
+        added = [*(self.vendor.cap_add if self.devices else ()), *(["IPC_LOCK"] if pins_memory else [])]
+        security = _present(privileged=run.privileged, capabilities=_present(add=added))
+        ids = re.fullmatch(r"(\d{1,9})(?::(\d{1,9}))?", run.user or "")
+        if run.user == "host":
+            self.draft.warn("run.user", "a pod has no caller, so it runs as the image's user. Write UID:GID.")
+        elif ids and not self.draft.uses_ssh:
+            security.update(runAsUser=int(ids[1]), runAsGroup=int(ids[2] or ids[1]))
+        elif run.user:
+            # The launcher starts as root, to look the name up or to make the account that ssh needs.
+            security["runAsUser"], self.variables["IMAGEGEN_USER"] = 0, run.user
+        return security
+
+    def _env(self) -> list[Fields]:
+        nodes, env = self.draft.nodes, self.run.env
+        entries: list[Fields] = []
+        if nodes > 1:
+            hosts = f"{self.name}-[0-{nodes - 1}].{self.name}"
+            self.variables.update(IMAGEGEN_NODES=str(nodes), IMAGEGEN_HOSTS=hosts)
+            if "IMAGEGEN_NODE_RANK" not in env:
+                entries.append({"name": "IMAGEGEN_NODE_RANK", "valueFrom": {"fieldRef": {"fieldPath": _INDEX}}})
+        if "ssh" in self.draft.image.settings.tools and not self.run.command:
+            self.variables["IMAGEGEN_SSHD"] = "1"
+        if self.vendor.driver and self.vendor.visible and not self.devices:
+            # Such bases ask the runtime for every device of the node.
+            self.variables.update({name: "void" for name, value in self.vendor.env.items() if value == "all"})
+        names = self._refer(entries)
+        values = {name: quoting.kubernetes(text) for name, text in self.variables.items()}
+        values.update({name: referring(v, quoting.kubernetes, lambda r: f"$({names[r]})") for name, v in env.items()})
+        return [*entries, *({"name": name, "value": value} for name, value in values.items())]
+
+    def _refer(self, entries: list[Fields]) -> dict[Reference, str]:
+        """Gives each reference a variable: its default comes from a ConfigMap, and a key of the Secret wins over it."""
+        secret = self.settings.env_secret or f"{self.name}-env"
+        names: dict[Reference, str] = {}
+        for key, value in self.run.env.items():
+            for reference in references_in([value]):
+                if reference.operator.endswith("+"):
+                    self.draft.refuse(f"run.env.{key}", f"Kubernetes has nothing like {reference}. Write the value.")
+                if not self.settings.env_secret:
+                    advice = f"Put it into the Secret {secret}, or name one in run.kubernetes.env_secret."
+                    self.draft.warn(f"run.env.{key}", f"a pod cannot see your shell's ${reference.name}. {advice}")
+                if reference in names:
+                    continue
+                name = names[reference] = f"IMAGEGEN_REF{len(names)}_{reference.name}"
+                optional = not reference.operator.endswith("?")
+                source = {"name": secret, "key": reference.name, "optional": optional}
+                entries.append({"name": name, "valueFrom": {"secretKeyRef": source}})
+                if optional:
+                    self.defaults[name] = reference.word
+        return names
+
+    def _ports(self) -> list[Fields]:
+        ports = {}
+        for index, entry in enumerate(self.run.ports):
+            inner = references.split(entry, ":")[-1]
+            if (found := re.fullmatch(r"(\d{1,5})(?:/(tcp|udp|sctp))?", inner)) and 0 < int(found[1]) < 65536:
+                ports[int(found[1]), (found[2] or "tcp").upper()] = None
+            self.draft.warn(f"run.ports.{index}", f"a Job publishes no ports. Reach {inner} with kubectl port-forward.")
+        return [{"containerPort": number, "protocol": protocol} for number, protocol in ports]
+
+    def _add_volumes(self) -> None:
+        run, draft = self.run, self.draft
+        if run.ipc != "host":
+            # Without a limit it may take the pod's memory, or else the node's.
+            size = _present(medium="Memory", sizeLimit=run.shm.isdigit() and _quantity(int(run.shm)))
+            self.volumes["/dev/shm"] = ({"emptyDir": size}, False)
+            if run.shm.endswith("%"):
+                draft.warn("run.shm", "Kubernetes cannot size /dev/shm as a share, so it has no limit. Write a size.")
+        for mount in map(Volume.parse, self.vendor.mounts if self.devices else ()):
+            self.volumes[mount.target] = ({"hostPath": {"path": mount.source}}, is_read_only(mount.mode))
+        if draft.uses_ssh and not run.shared_dir:
+            secret = f"{self.name}-ssh"
+            self.volumes[_SSH_FOLDER] = ({"secret": {"secretName": secret}}, True)
+            self.variables["IMAGEGEN_SSH_DIR"] = _SSH_FOLDER
+            advice = f"Run `imagegen-launch keys DIR` and `kubectl create secret generic {secret} --from-file=DIR`."
+            draft.warn("run.launcher", f"{run.launcher} needs ssh keys, or a claim as run.shared_dir. {advice}")
+        claims = {_without_slash(target): claim for target, claim in self.settings.claims.items()}
+        self.volumes.update({target: (_claim(claim), False) for target, claim in claims.items()})
+        for index, entry in enumerate(run.volumes):
+            self._add_volume(Volume.parse(entry), f"run.volumes.{index}", claims)
+
+    def _add_volume(self, volume: Volume, key: str, claims: dict[str, str]) -> None:
+        target, mode = references.literal(volume.target), references.literal(volume.mode or "rw")
+        if target is None or mode is None:
+            self.draft.refuse(key, "Kubernetes resolves no variable in a volume's target or mode. Write the value.")
+            return
+        if {*mode.split(",")} - {"ro", "rw"}:
+            self.draft.warn(key, f"of a volume's mode, only ro and rw have an effect in Kubernetes, not {mode}.")
+        target, path = _without_slash(target), references.literal(volume.source or "")
+        if target in claims:
+            source = _claim(claims[target])
+        elif volume.source is None:
+            source = {"emptyDir": {}}
+        elif path and path.startswith("/"):
+            source = {"hostPath": {"path": path}}
+            if ".." in path.split("/"):
+                self.draft.refuse(key, f"Kubernetes takes no `..` in a node's path, as in {path}.")
+        else:
+            claim = object_name(volume.source if volume.is_named else f"{self.name}{target}".replace("/", "-"))
+            source = _claim(claim)
+            self.draft.warn(
+                key,
+                f"a pod cannot see {volume.source} of this machine, so {target} is the PersistentVolumeClaim {claim}. "
+                "Create it, or name one in run.kubernetes.claims.",
+            )
+        self.volumes[target] = (source, is_read_only(mode))
+
+    def _mounted(self) -> tuple[list[Fields], list[Fields]]:
+        """A claim that is mounted twice is one volume: with two, the kubelet waits for ever."""
+        mounts: list[Fields] = []
+        volumes: dict[str, Fields] = {}
+        for target, (source, read_only) in self.volumes.items():
+            identity = source.get("persistentVolumeClaim", {}).get("claimName", target)
+            name = "shm" if target == "/dev/shm" else f"volume-{len(volumes)}"
+            volume = volumes.setdefault(identity, {"name": name, **source})
+            mounts.append(_present(name=volume["name"], mountPath=target, readOnly=read_only))
+        return mounts, list(volumes.values())
+
+
+def _claim(name: str) -> Fields:
+    return {"persistentVolumeClaim": {"claimName": name}}
+
+
+def _without_slash(path: str) -> str:
+    return path.rstrip("/") or "/"
+
+
+def _quantity(size: int) -> str:
+    units = (("Gi", 1024**3), ("Mi", 1024**2), ("Ki", 1024), ("", 1))
+    return next(f"{size // factor}{unit}" for unit, factor in units if size % factor == 0)

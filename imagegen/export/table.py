@@ -1,0 +1,58 @@
+"""The targets, and putting their files on disk."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from imagegen import api, output
+from imagegen.errors import InputError, Problems, did_you_mean
+from imagegen.export import ansible, kubernetes, slurm
+from imagegen.export.draft import Draft
+from imagegen.output import Changes
+from imagegen.render.layout import Layout
+
+
+@dataclass(frozen=True)
+class Target:
+    write: Callable[[Draft], None]
+    file_names: tuple[str, ...]  # all that it may write, so that it removes no other target's
+
+
+TARGETS = {
+    "slurm": Target(slurm.write, slurm.FILES),
+    "kubernetes": Target(kubernetes.write, kubernetes.FILES),
+    "ansible": Target(ansible.write, ansible.FILES),
+}
+
+
+@dataclass(frozen=True)
+class Exported:
+    jobs: tuple[Draft, ...]
+    changes: Changes
+
+
+def export(target: str, matrices: api.Matrices, out: str | Path = ".", *, check_only: bool = False) -> Exported:
+    """Write each image's job into deploy/<id>/. With `check_only`, just say what is stale.
+
+    Raises InputError, and writes nothing, if a setting keeps a job from working on this target.
+    """
+    if target not in TARGETS:
+        raise InputError.at("export", f"{target!r} is not a target.{did_you_mean(target, TARGETS)}")
+    checked, layout = api.usable(matrices), Layout(Path(out).resolve())
+    jobs = tuple(Draft(image, layout) for matrix in checked for image in matrix.images if not image.skipped)
+    for draft in jobs:
+        TARGETS[target].write(draft)
+    Problems(*(problem for draft in jobs for problem in draft.refusals)).raise_any()
+    files = {path: text for draft in jobs for path, text in draft.files.items()}
+    whole = [layout.owner(matrix.file) for matrix in checked if matrix.only is None]
+    with contextlib.nullcontext() if check_only else output.writing_to(layout.out):
+        changes = output.compare(files, layout.out)
+        left_over = output.left_over([layout.root / "deploy"], files, whole)
+        changes.removed = [path for path in left_over if path.name.startswith(TARGETS[target].file_names)]
+        if not check_only:
+            output.carry_out(changes, files)
+            output.remove_empty_folders(changes)
+    return Exported(jobs, changes)
