@@ -35,7 +35,7 @@ def detect_vendor() -> str:
         return "ascend"
     if sysroot.exists("/dev/nvidiactl") or sysroot.listdir("/proc/driver/nvidia/gpus"):
         return "nvidia"
-    gpus = _kfd_gpus()
+    gpus = kfd_gpus()
     if sysroot.exists("/dev/mkfd") or any(gpu.get("vendor_id") == str(int(_PCI_VENDORS["hygon"], 16)) for gpu in gpus):
         return "hygon"
     if gpus:
@@ -121,7 +121,7 @@ def _ask_nvidia_smi() -> list[Device]:
     return [Device(index, pci_address(address), uuid) for index, (address, uuid) in enumerate(rows)]
 
 
-def _kfd_gpus() -> list[dict[str, str]]:
+def kfd_gpus() -> list[dict[str, str]]:
     folder = next((folder for folder in _KFD_FOLDERS if sysroot.exists(folder)), _KFD_FOLDERS[0])
     nodes = (sysroot.fields(f"{folder}/{node}/properties", None) for node in sysroot.numbered(folder))
     return [node for node in nodes if node.get("simd_count", "0") != "0"]
@@ -129,7 +129,7 @@ def _kfd_gpus() -> list[dict[str, str]]:
 
 def _amd(vendor: str) -> list[Device]:
     """In kfd's order, which is not that of the bus. The runtime skips a GPU whose render node it lacks."""
-    gpus = _kfd_gpus()
+    gpus = kfd_gpus()
     if not gpus:
         return _pci_devices(vendor) if sysroot.root() or sysroot.exists("/dev/kfd") else []
     granted = sysroot.numbered("/dev/dri", "renderD")
