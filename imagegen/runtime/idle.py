@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 
 from . import environment, proctree
-from .errors import LaunchError
+from .errors import LaunchError, warn
 from .job import Job
-from .launchers import LAUNCHERS, SSH_LAUNCHERS
-from .options import take_flags
+from .launchers import SSH_LAUNCHERS
+from .options import Options, take_flags
 from .run import prepare
 from .supervisor import Supervisor, Watcher
 
@@ -37,15 +37,25 @@ def main(arguments: list[str], env: dict[str, str]) -> int:
     if take_flags(arguments, env, "idle [OPTIONS]"):
         raise LaunchError("`idle` takes no command; use `run`")
     prepare(env)
-    job = Job(env)
-    launcher = job.options.choice("launcher", list(LAUNCHERS), "none")
-    watchers: list[Watcher] = [Idler()]
-    if job.options.switch("sshd") or (launcher in SSH_LAUNCHERS and job.nodes > 1):
-        from .ssh.server import serve
+    try:
+        servers = _start_sshd(Job(env))
+    except LaunchError as error:
+        # Staying up is what lets the user in to put it right.
+        warn(f"running without sshd: {error}")
+        servers = []
+    supervisor = Supervisor(Options(env).grace, transparent=True)
+    supervisor.watchers += [Idler(), *servers]
+    code = supervisor.wait()
+    if code:
+        raise LaunchError(supervisor.reason, code)
+    return 0
 
-        job.take_slice()
-        environment.add_defaults(job)
-        watchers.append(serve(job))
-    supervisor = Supervisor(job.options.grace, transparent=True)
-    supervisor.watchers += watchers
-    return supervisor.wait()
+
+def _start_sshd(job: Job) -> list[Watcher]:
+    if not job.options.switch("sshd", job.options.text("launcher").lower() in SSH_LAUNCHERS and job.nodes > 1):
+        return []
+    from .ssh.server import serve
+
+    job.take_slice()
+    environment.add_defaults(job)
+    return [serve(job)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import command, devices, identity
+from . import command, devices, environment, identity
 from .binding import Binder
 from .errors import LaunchError
 from .job import Job, Rank
@@ -14,6 +14,8 @@ INSIDE = "IMAGEGEN_INSIDE_RANK"
 COMMAND = "IMAGEGEN_COMMAND"
 LOCAL_RANK_FLAG = "IMAGEGEN_LOCAL_RANK_FLAG"
 WORKDIR = "IMAGEGEN_RANK_WORKDIR"
+# Our variables in one shell-safe word, for the site's own ssh. DeepSpeed carries names that start with PYTHON.
+FORWARDED = "PYTHON_IMAGEGEN_JOB"
 _KEPT = "IMAGEGEN_KEPT_"
 
 
@@ -58,13 +60,15 @@ def restore_visible_devices(env: dict[str, str]) -> None:
 
 
 def main(arguments: list[str], env: dict[str, str]) -> int:
+    import json
+
     from .roster import VARIABLE, Roster
     from .shim import run_rank
 
     argv = arguments[1:] if arguments[:1] == ["--"] else arguments
+    forwarded = json.loads(bytes.fromhex(env.pop(FORWARDED))) if FORWARDED in env else {}
+    env.update(forwarded)
     if COMMAND in env:
-        import json
-
         argv = json.loads(env.pop(COMMAND))
     if not argv:
         raise LaunchError("`rank` is started by the launchers; use `run`")
@@ -73,7 +77,11 @@ def main(arguments: list[str], env: dict[str, str]) -> int:
         os.chdir(env.pop(WORKDIR))
     roster = Roster(env.pop(VARIABLE)) if VARIABLE in env else None
     job = Job(env, identity.task(env))
+    if forwarded:
+        environment.add_defaults(job)
     if env.get("MS_ROLE") == "MS_SCHED":
+        if job.node_rank:
+            return 0  # msrun starts one on every node that has the master's address, as on a shared host network
         process = Process(job.fill(argv), env, "the scheduler")
     elif job.task:
         (process,) = plan(job, argv, [job.adopt_task()])

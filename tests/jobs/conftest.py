@@ -32,6 +32,8 @@ class Cluster:
     def options(self, node, env):
         variables = [word for name, value in env.items() for word in ("-e", f"{name}={value}")]
         place = ["--pull=never", "--network", self.id, "--hostname", node, "--network-alias", node]
+        if "host" in self.containers and node != "host":
+            place = ["--pull=never", "--network", f"container:{self.containers['host']}"]
         return [*place, "-v", f"{WORKSPACE}:/workspace:ro", "-v", f"{self.id}:/shared", "-w", "/workspace", *variables]
 
     def start(self, node, *command, env=(), options=()):
@@ -55,6 +57,11 @@ class Cluster:
             variables = {f"IMAGEGEN_{name}": value for name, value in {**job, "NODE_RANK": rank}.items()}
             self.start(f"node{rank}", *command, env={**variables, **dict(env)}, options=options)
 
+    def share_one_network(self):
+        """From here on the nodes share their addresses and ports, as on a host network. Returns their variables."""
+        self.start("host", "sleep", "600")
+        return {"IMAGEGEN_HOSTS": "", "IMAGEGEN_NODES": 2, "IMAGEGEN_MASTER": "127.0.0.1"}
+
     def exec(self, node, *command, options=(), check=True):
         return docker("exec", *options, self.containers[node], *command, check=check)
 
@@ -62,7 +69,7 @@ class Cluster:
         docker("kill", "-s", name, self.containers[node])
 
     def logs(self, *nodes):
-        outputs = [docker("logs", self.containers[node]) for node in nodes or sorted(self.containers)]
+        outputs = [docker("logs", self.containers[node], check=False) for node in nodes or sorted(self.containers)]
         return "".join(output.stdout + output.stderr for output in outputs)
 
     def await_log(self, *patterns):

@@ -85,3 +85,11 @@ def test_dlws_pods_meet_log_in_to_each_other_and_end_together(cluster):
     output = cluster.docker("logs", cluster.containers["node1"]).stdout.splitlines()
     assert output[:2] == ["ada:domainusers on node0 of 2", "worker-0 slots=1"]
     assert sorted(output[2:]) == ["device 0 is rank 0", "device 1 is rank 1"]
+
+
+def test_mpirun_on_one_node_needs_no_ssh(cluster):
+    job = "rm /usr/bin/ssh; imagegen-launch run --launcher mpirun --procs-per-node 3 -- printenv LOCAL_RANK"
+    cluster.start("node0", "sh", "-c", job)
+
+    assert cluster.codes() == [0]
+    assert sorted(cluster.logs().split()) == ["0", "1", "2"]

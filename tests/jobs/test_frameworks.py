@@ -27,18 +27,19 @@ def framework(request, tmp_path_factory):
     return request.param, venv
 
 
-def start(cluster, framework, *command):
+def start(cluster, framework, *command, env=()):
     launcher, venv = framework
     python = (venv / "bin/python").resolve().parents[1]
     folders = [venv] if python == Path("/usr") else [venv, python]
     mounts = [word for folder in folders for word in ("-v", f"{folder}:{folder}:ro")]
-    env = {"PATH": f"{venv}/bin:/usr/local/bin:/usr/bin:/bin", "IMAGEGEN_LOG_DIR": "/shared/logs"}
+    env = {"PATH": f"{venv}/bin:/usr/local/bin:/usr/bin:/bin", "IMAGEGEN_LOG_DIR": "/shared/logs", **dict(env)}
     cluster.start_job(launcher, *command, procs=2, env=env, options=mounts)
 
 
-def test_four_ranks_on_two_nodes_finish_an_all_reduce(cluster, framework):
-    start(cluster, framework, FRAMEWORKS[framework[0]][1])
-    assert cluster.codes() == [0, 0]
+@pytest.mark.parametrize("network", ["bridge", "host"])
+def test_four_ranks_on_two_nodes_finish_an_all_reduce(cluster, framework, network):
+    start(cluster, framework, FRAMEWORKS[framework[0]][1], env=cluster.share_one_network() if network == "host" else {})
+    assert cluster.codes("node0", "node1") == [0, 0]
 
     cluster.start("reader", "sh", "-c", "cat /shared/logs/rank-*.log")
     assert cluster.codes("reader") == [0]

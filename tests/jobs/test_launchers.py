@@ -102,6 +102,20 @@ def test_idle_nodes_take_logins_and_jobs_with_the_containers_environment(cluster
     assert "1 from exec" in second.stdout
     assert login.stdout.startswith("node1 4321 yes from 'the'\ncontainer\n/")
 
+    # With no folder and no node rank it takes the ssh that it finds, as on a bare host.
+    once = ["-e", "IMAGEGEN_SHARED_DIR=", "-e", "IMAGEGEN_NODE_RANK=", "-e", "IMAGEGEN_USER=", "-u", "4321"]
+    for launcher in ("mpirun", "deepspeed-ssh"):
+        options = [*once, "-e", f"IMAGEGEN_LAUNCHER={launcher}", "-e", "HOME=/home/user4321"]
+        done = cluster.exec("node0", *job, 'echo "$RANK on $(hostname): $0"', "100% '{nodes}'", options=options)
+        assert "1 on node1: 100% '2'" in done.stdout
+
     swap = "cd /shared/*/job/ssh && ! grep -r PRIVATE . && sed s/key0/key1/ host0 > host1"
     cluster.exec("node0", "sh", "-c", swap)
     assert "Host key verification failed" in cluster.exec("node0", "ssh", "node1", "true", check=False).stderr
+
+
+def test_nodes_that_share_a_hosts_network_each_run_their_own_ranks(cluster):
+    cluster.start_job("mpirun", "sh", "-c", "echo $RANK in $IMAGEGEN_NODE_RANK", env=cluster.share_one_network())
+
+    assert cluster.codes("node0", "node1") == [0, 0]
+    assert sorted(cluster.logs().splitlines()) == ["0 in 0", "1 in 1"]

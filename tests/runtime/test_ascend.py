@@ -165,8 +165,11 @@ def node(launch, machine, port):
     machine.npus(4, 5)
 
     def start(rank, server, flags="--framework mindspore", **env):
+        # Nodes with a loopback master are one server, so each gets devices of its own.
+        ids = (4, 5) if "--nodes-per-host" in flags else (4 + 2 * rank, 5 + 2 * rank)
+        env["VISIBLE_IDS"] = "" if "--nodes-per-host" in flags else ",".join(map(str, ids))
         job = f"--launcher ranks --hosts a,b --node-rank {rank} --master 127.0.0.1:{port} --shared-dir shared"
-        return launch.start(f"run {job} {flags} -- sh -c", SHOW, NPU_IPS=npus(server, 4, 5), **env)
+        return launch.start(f"run {job} {flags} -- sh -c", SHOW, **{"NPU_IPS": npus(server, *ids), **env})
 
     return start
 
@@ -179,11 +182,11 @@ def rows(*nodes):
 def test_mindspore_ranks_are_global_and_a_restart_never_takes_stale_addresses(launch, node):
     for order, servers in (((1, 0), (1, 2)), ((0, 1), (3, 4)), ((1, 0), (5, 6))):
         found = rows(*(node(rank, servers[rank]) for rank in order))
-        assert [" ".join(row[:4]) for row in found] == ["0 4 4 0", "1 4 5 1", "2 4 4 0", "3 4 5 1"]
+        assert [" ".join(row[:4]) for row in found] == ["0 4 4 0", "1 4 5 1", "2 4 6 0", "3 4 7 1"]
         assert len({row[4] for row in found}) == 1
         for rank in (0, 3):
             entries = check.read_file(str(launch.folder / f"table-{rank}.json")).entries
-            assert [entry.address for entry in entries] == [f"192.168.{n}.{s}" for s in servers for n in (104, 105)]
+            assert [entry.address for entry in entries] == [f"192.168.{104 + n}.{servers[n // 2]}" for n in range(4)]
     for rank, missing in ((1, "node 0 (a)"), (0, "node 1 (b)")):
         alone = node(rank, 7, IMAGEGEN_TIMEOUT=0.3)
         assert (alone.code, alone.out) == (1, "")
@@ -191,7 +194,7 @@ def test_mindspore_ranks_are_global_and_a_restart_never_takes_stale_addresses(la
 
 
 def test_a_repeated_address_stops_every_node(node):
-    nodes = [node(0, 1), node(1, 1)]
+    nodes = [node(0, 1), node(1, 1, NPU_IPS="6:192.168.104.1,7:192.168.107.1")]
     assert [running.code for running in nodes] == [2, 2]
     assert all("has the address 192.168.104.1, and so has" in running.err for running in nodes)
 

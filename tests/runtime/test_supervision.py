@@ -155,12 +155,13 @@ def test_a_full_disk_under_the_log_does_not_stop_the_job(launch):
     assert "rank-0.log is incomplete" in done.err
 
 
-def test_idle_stays_until_it_is_stopped(launch):
-    idle = launch.start("idle")
+def test_idle_stays_until_it_is_stopped_even_if_sshd_cannot_start(launch):
+    idle = launch.start("idle --sshd --hosts a,b --node-rank 1")
+    idle.await_output("running without sshd: .*--shared-dir")
     time.sleep(0.3)
     assert idle.process.poll() is None
     idle.process.terminate()
-    assert idle.code in (0, 143, -15)
+    assert idle.code == 0
 
 
 @pytest.fixture

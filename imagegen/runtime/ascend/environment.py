@@ -44,8 +44,8 @@ def prepare_table(job: Job, launcher: str, folder: str) -> None:
     table_format = tables.choose_format(job.options.text("chip"), job.framework) if choice == "auto" else choice
     text = _await_table(given, job.options.timeout) if given else tables.dumps(_gather_table(job, table_format))
     job.env[_ROWS] = json.dumps(_own_rows(job, check.read(json.loads(text)), look_up=bool(given)))
-    # torch_npu refuses a link, which is what a ConfigMap's files are.
-    if not given or os.path.islink(given):
+    # torch_npu refuses a link, which is what a ConfigMap's files are, and HCCL reads only plain UTF-8.
+    if not given or os.path.islink(given) or files.read(given) != text:
         job.env["RANK_TABLE_FILE"] = os.path.join(folder, "hccl.json")
         files.write(job.env["RANK_TABLE_FILE"], text)
 
@@ -77,7 +77,7 @@ def _own_address(job: Job) -> str:
             return network.interface_address(name)
     master = network.resolve(job.master_addr, job.options.timeout)
     own = network.source_address(master)
-    if job.nodes > job.nodes_per_host and (not own or network.is_loopback(own)):
+    if not network.is_loopback(job.master_addr) and (not own or network.is_loopback(own)):
         return job.hosts[job.node_rank] if len(set(job.hosts)) == job.nodes else f"node{job.node_rank:05}"
     return own or master
 
@@ -98,12 +98,9 @@ def _gather_table(job: Job, table_format: str) -> dict[str, Any]:
         for problem in (value for value in values if isinstance(value, str)):
             raise LaunchError(problem)
         found = [servers.from_json(value) for value in values]
-        # Containers on one host are one server to HCCL, which links their devices without the network.
-        hosts = [found[first : first + job.nodes_per_host] for first in range(0, len(found), job.nodes_per_host)]
-        if table_format == "0.1-pod":
-            found = [server._replace(id=host[0].id) for host in hosts for server in host]
-        else:
-            found = [host[0]._replace(npus=[npu for server in host for npu in server.npus]) for host in hosts]
+        # On a bridge, each container of a host has an address of its own.
+        found = [server._replace(id=found[index - index % job.nodes_per_host].id) for index, server in enumerate(found)]
+        found = tables.from_containers(found, table_format)
         if job.framework == "mindspore" and table_format.startswith("1."):
             found = tables.in_dictionary_order(found)
         return tables.build(found, table_format, job.options.text("job-id") or "job")

@@ -30,6 +30,17 @@ def in_dictionary_order(servers: list[Server]) -> list[Server]:
     return [server._replace(id=f"node{index:05}") for index, server in enumerate(servers)]
 
 
+def from_containers(containers: list[Server], table_format: str) -> list[Server]:
+    """Neighbours on one machine are one server to HCCL, which links their devices without the network."""
+    merged: list[Server] = []
+    for container in containers:
+        if merged and merged[-1].id == container.id and table_format != "0.1-pod":
+            merged[-1] = merged[-1]._replace(npus=merged[-1].npus + container.npus)
+        else:
+            merged.append(container)
+    return merged
+
+
 def build(servers: list[Server], table_format: str, job: str = "job") -> dict[str, Any]:
     """Raises LaunchError for a table that HCCL would refuse."""
     if table_format == "0.1-pod":

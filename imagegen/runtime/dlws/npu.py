@@ -43,22 +43,11 @@ def write_job_files(pod: Pod, found: list[Server], command_file: str) -> None:
     for index, server in enumerate(found):
         files.write(f"{pod.npu_folder}/npu_{index}.info", servers.render_info(server))
     for name, table_format in [_TABLES[pod.framework]] if pod.framework else _TABLES.values():
-        listed = found if table_format == "0.1-pod" else _one_for_each_run(found)
+        listed = tables.from_containers(found, table_format)
         files.write(f"{pod.npu_folder}/{name}", tables.dumps(tables.build(listed, table_format, pod.job_id)))
     if pod.framework:
         files.write(f"{pod.npu_folder}/train.sh", _train_script(pod, found, command_file), 0o755)
         files.write(f"{pod.npu_folder}/setup_environment_done", "")
-
-
-def _one_for_each_run(found: list[Server]) -> list[Server]:
-    """Neighbouring pods of one machine become one server."""
-    merged: list[Server] = []
-    for server in found:
-        if merged and merged[-1].id == server.id:
-            merged[-1] = merged[-1]._replace(npus=merged[-1].npus + server.npus)
-        else:
-            merged.append(server)
-    return merged
 
 
 def _train_script(pod: Pod, found: list[Server], command_file: str) -> str:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 
 from .. import rank, tools
+from ..errors import LaunchError, looks_secret
 from ..process import Process
 from . import deepspeed
 from .request import Request
+
+_NEEDED = ("IMAGEGEN_", "PATH", "LD_LIBRARY_PATH")
 
 
 def build(request: Request) -> Process:
@@ -24,16 +28,9 @@ def build(request: Request) -> Process:
     if request.ssh_config:
         process.env["PDSH_SSH_ARGS_APPEND"] = f"-F {request.ssh_config}"
     else:
-        exports = {name: process.env[name] for name in request.forwarded(process.env) if name.startswith("IMAGEGEN_")}
-        lines = "".join(f"{name}={shlex.quote(value)}\n" for name, value in exports.items() if "\n" not in value)
-        process.env["DS_ENV_FILE"] = request.write("deepspeed_env", _own_exports(job.env) + lines)
+        if request.holds_secret:
+            raise LaunchError("DeepSpeed would log the command, which seems to hold a secret; read that from a file")
+        names = [name for name in request.forwarded(process.env) if name.startswith(_NEEDED)]
+        variables = {name: process.env[name] for name in names if not looks_secret(name, process.env[name])}
+        process.env[rank.FORWARDED] = json.dumps(variables).encode().hex()
     return process
-
-
-def _own_exports(env: dict[str, str]) -> str:
-    """The user's .deepspeed_env, which ours stands in for."""
-    from ..text import read_text
-
-    paths = (os.path.join(folder, env.get("DS_ENV_FILE", ".deepspeed_env")) for folder in (env.get("HOME", "/"), "."))
-    lines = [line for path in paths if os.path.isfile(path) for line in read_text(path).splitlines()]
-    return "".join(f"{line}\n" for line in lines if "=" in line and not line.startswith("#"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 
@@ -25,6 +26,7 @@ class Request:
         self.job = job
         self.command = argv
         self.python = command.python_of(argv, job.env)
+        self.holds_secret = any(looks_secret(word.partition("=")[0], word) for word in argv)
         self.arguments = job.fill(_split(job))
         self.folder = "/tmp/imagegen"  # for files such as the hostfile; a dry run writes none
         self.hosts = job.hosts  # as ssh knows them
@@ -37,7 +39,10 @@ class Request:
         self.is_elastic = launcher == "torchrun" and dynamic
         self.restarts = launcher == "torchrun" and restarts
         # Whether every node runs us. If not, we were started once, and the site's own ssh reaches the nodes.
-        self.has_own_sshd = bool(job.task) or any(map(job.options.text, ("shared-dir", "ssh-dir", "node-rank")))
+        # From a container, that ssh would land on the hosts, unless an MPI operator has provided it.
+        in_container = os.getpid() == 1 and not any(map(job.env.get, ("K_MPI_JOB_ROLE", "MPI_HOST")))
+        per_node = any(map(job.options.text, ("shared-dir", "ssh-dir", "node-rank")))
+        self.has_own_sshd = per_node or in_container or bool(job.task)
 
     @property
     def remote_hosts(self) -> list[str]:
@@ -62,15 +67,10 @@ class Request:
             tools.require(launcher[0], self.job.env, "this launcher needs it")
         shim = tools.own_script("rank") if python_script else tools.own_command("rank")
         env = dict(self.job.env)
-        risky = any(
-            word in _TAKEN_BY_MPIRUN or looks_secret(word.partition("=")[0], word) or not word for word in self.command
-        )
-        if verbatim and not risky:
+        if verbatim and not self.holds_secret and all(word and word not in _TAKEN_BY_MPIRUN for word in self.command):
             per_node = "node_rank" in placeholders.used(self.command)
             shim += ["--", *(self.command if per_node else self.job.fill(self.command))]
         else:
-            import json
-
             env[rank.COMMAND] = json.dumps(self.command)
         return Process([*launcher, *self.arguments, *shim], env)
 

@@ -27,7 +27,7 @@ class Host:
 
 
 def hosts_of(job: Job) -> list[Host]:
-    on_one_host = job.nodes == 1 or (job.nodes <= job.nodes_per_host and network.is_loopback(job.master_addr))
+    on_one_host = job.nodes == 1 or network.is_loopback(job.master_addr)
     if not job.hosts and not on_one_host:
         raise LaunchError(f"ssh between {job.nodes} nodes needs {job.options.label('hosts')}")
     addresses = job.hosts or ["localhost"] * job.nodes
