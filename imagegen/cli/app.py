@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from imagegen.cli import building, catalog, checking, export
+from imagegen.cli import building, catalog, checking, doctor, export, starting
 from imagegen.cli.terminal import terminal
 from imagegen.errors import ImagegenError, InputError, MachineError
 from imagegen.version import __version__
@@ -32,8 +32,12 @@ for command in (
     building.plan,
     building.lock,
     building.bootstrap,
+    doctor.doctor,
 ):
     app.command()(command)
+app.command()(starting.init)
+app.command("import")(starting.import_)
+app.command()(starting.schema)
 app.add_typer(export.app)
 app.add_typer(catalog.app, name="catalog")
 

@@ -1,0 +1,1 @@
+"""`imagegen doctor`: whether this host can build and run the images. Probes read; decisions are pure."""

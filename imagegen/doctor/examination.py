@@ -1,0 +1,84 @@
+"""Hands each probe's facts to its decision."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from imagegen import job, rules
+from imagegen.catalog import Catalog, load_catalog
+from imagegen.doctor import decisions, probes
+from imagegen.engine.client import OLDEST, Engine, EngineInfo
+from imagegen.engine.podman import Podman
+from imagegen.errors import MachineError
+from imagegen.families.family import devices
+from imagegen.families.table import FAMILIES
+from imagegen.host import machine
+from imagegen.image import Finding, Image
+from imagegen.matrix.loader import Matrix
+from imagegen.runtime import sysroot
+from imagegen.runtime.doctor.verdicts import SKIPPED, Check
+
+
+def examine(engine: Engine, matrices: Sequence[Matrix] = ()) -> list[Check]:
+    """The host's checks, for the images of these checked matrices if there are any."""
+    images = [image for matrix in matrices for image in matrix.images if not image.skipped]
+    try:
+        info, error = engine.info, ""
+    except MachineError as failure:
+        info, error = None, str(failure)
+    checks = [decisions.engine(engine.program, info, error), *(_tools(engine, info) if info else ())]
+    if info and info.remote and not sysroot.root():
+        fix = "run `imagegen doctor` there, or `imagegen-launch doctor` in a container"
+        return [*checks, Check("host", SKIPPED, "the engine's devices, disk and limits are another machine's", fix)]
+    found = probes.hardware()
+    checks.append(decisions.devices(found, {_runs_on(image) for image in images}))
+    ours = [image for image in images if _runs_on(image) == found.vendor]
+    if found.count and (ours or not images):
+        checks += [_gpu_runtime(found, ours, info, engine)] if info else []
+        catalogs = {matrix.file: matrix.catalog for matrix in matrices}
+        findings = {i.id: driver_findings(i, catalogs[i.matrix], found.driver) for i in ours if found.driver}
+        checks += decisions.driver(found.driver, findings)
+    for_devices = any(image.stack.vendor != "cpu" for image in images) if images else found.count > 0
+    if info:
+        checks.append(
+            decisions.disk(info.data_folder, probes.free_bytes(info.data_folder), for_devices, engine.program)
+        )
+    return [*checks, _memlock(ours, images, rootless=bool(info and info.rootless))]
+
+
+def _runs_on(image: Image) -> str:
+    return "cpu" if job.device_ids(image.settings.run) == () else image.stack.vendor
+
+
+def _tools(engine: Engine, info: EngineInfo) -> list[Check]:
+    if isinstance(engine, Podman):
+        return decisions.podman_tools(info.version, engine.compose_version(), bool(shutil.which("skopeo")))
+    return [decisions.plugin(name, info.plugins.get(name)) for name in OLDEST]
+
+
+def _gpu_runtime(found: probes.Hardware, images: Sequence[Image], info: EngineInfo, engine: Engine) -> Check:
+    needs = images[0].stack.devices if images else devices(found.vendor, load_catalog())
+    ways = {image.settings.run.cdi for image in images}
+    return decisions.gpu_runtime(found, needs, probes.missing(needs.paths), ways, info, engine.program)
+
+
+def driver_findings(image: Image, catalog: Catalog, driver: str) -> Sequence[Finding]:
+    """What the rules add once they know this driver."""
+    # The toolkit is held: left open, it would be chosen anew to suit the driver, and that is not the image.
+    toolkit = FAMILIES[image.settings.family].toolkit
+    held: dict[str, Any] = {toolkit: image.stack.versions[toolkit]} if toolkit in image.stack.versions else {}
+    blind, knowing = (
+        rules.judge(replace(image, settings=replace(image.settings, **held, driver=version)), catalog)
+        for version in (None, driver)
+    )
+    before = {(finding.rule, finding.message) for finding in blind}
+    return [finding for finding in knowing if (finding.rule, finding.message) not in before]
+
+
+def _memlock(ours: Sequence[Image], images: Sequence[Image], *, rootless: bool) -> Check:
+    asked = {int(image.settings.run.memlock) for image in images if image.settings.run.memlock != "auto"}
+    uses_rdma = any("rdma" in image.tools for image in ours)
+    return decisions.memlock(machine.memlock(rootless=rootless), asked, uses_rdma, rootless)
