@@ -86,9 +86,9 @@ def exists_in(op: Op, version: str) -> bool:
 
 def obstacle(op: Op, version: str, target: Target, catalog: Catalog, *, given: bool = False) -> Obstacle | None:
     """`given`: the user has set the variable that the op needs."""
-    found = _in_release(op, version, target.accelerator, catalog)
-    if not (found and found.sure):
-        found = _on_target(op, version, target, given) or found
+    both = (_in_release(op, version, target.accelerator, catalog), _on_target(op, version, target, given))
+    # What is certain, and what no other release would lift, says the most.
+    found = min(filter(None, both), key=lambda found: (not found.sure, bool(found.keys)), default=None)
     return found._replace(sure=False) if found and not op.sure() else found
 
 
@@ -116,7 +116,7 @@ def _on_target(op: Op, version: str, target: Target, given: bool = False) -> Obs
     if op.torch and target.torch and not within(target.torch, op.torch):
         return Obstacle(f"needs torch {op.torch}, not {target.torch}", keys=())
     if op.torch and not target.torch:
-        return Obstacle(f"needs torch {op.torch}, and this image's is not known", False, ())
+        return Obstacle(f"needs torch {op.torch}, and this image's is probably newer", False, ())
     is_nvidia = target.accelerator == "cuda"
     if is_nvidia and op.min_sm and target.archs and all(numbers(arch) < numbers(op.min_sm) for arch in target.archs):
         return Obstacle(f"needs a GPU of compute capability {op.min_sm} or more, and `gpus` has none", keys=())
@@ -126,7 +126,7 @@ def _on_target(op: Op, version: str, target: Target, given: bool = False) -> Obs
         return Obstacle("is built for x86-64 only", keys=())
     for releases, accepted in op.triton.items():
         if within(version, releases) and series(target.triton or "") not in accepted.split():
-            has = f"torch {target.torch} brings {target.triton}" if target.triton else "this image's is not known"
+            has = f"torch {target.torch} brings {target.triton}" if target.triton else "the base may have another"
             reason = f"needs triton {' or '.join(accepted.split())} in DeepSpeed {version}, and {has}"
             return Obstacle(reason, target.triton is not None, ("deepspeed", "torch"))
     return None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from imagegen.catalog import Catalog
+from imagegen.catalog.versions import series
 from imagegen.errors import SettingError, did_you_mean
 from imagegen.families import names
 from imagegen.families.family import COMPANIONS, FRAMEWORKS, Request
@@ -23,6 +25,7 @@ _TAKEN_BY = {
     for setting in (family.toolkit, *family.settings)
     if setting
 }
+_VARIANT = re.compile(r"(?P<torch>.+)\+(?:(?P<cpu>cpu)|cu(?P<major>\d+)(?P<minor>\d)|rocm(?P<rocm>[\d.]+))")
 Messages = Iterator[tuple[str, str]]
 
 
@@ -35,10 +38,26 @@ def read(settings: Settings, catalog: Catalog) -> tuple[Request, tuple[str, ...]
 def _read(request: Request, ops: tuple[str, ...], catalog: Catalog) -> tuple[Request, tuple[str, ...]]:
     if messages := [*_request_faults(request, catalog), *_op_faults(ops, catalog)]:
         raise SettingError(messages)
-    request = request.but(
+    request = _with_variant(request).but(
         chip=request.chip and names.chip_of(request.chip, catalog), os=request.os and names.os_of(request.os, catalog)
     )
     return request, tuple(dict.fromkeys(names.op_names(catalog).get(names.plain(op), op) for op in ops if op != "jit"))
+
+
+def _with_variant(request: Request) -> Request:
+    """A wheel's variant in `torch`, as in X+cu126, stands for the toolkit."""
+    found = _VARIANT.fullmatch(request.torch or "")
+    if not found:
+        return request
+    family = FAMILIES[request.family]
+    if found["cpu"] and family.accelerator in ("cpu", "npu"):
+        return request.but(torch=found["torch"])
+    toolkit, version = ("rocm", found["rocm"]) if found["rocm"] else ("cuda", f"{found['major']}.{found['minor']}")
+    asked = getattr(request, toolkit) or version
+    if found["cpu"] or toolkit != family.toolkit or series(asked) != series(version):
+        message = f"{request.torch} names a wheel variant that this image does not use. Write {found['torch']}."
+        raise SettingError([("torch", message)])
+    return request.but(**{"torch": found["torch"], toolkit: asked})
 
 
 def _request_faults(request: Request, catalog: Catalog) -> Messages:

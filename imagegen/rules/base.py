@@ -44,7 +44,7 @@ def base_version(on: Foundation) -> Flaws:
         return
     fixed = [*toolkit_keys(on), "os"] if plan.learned else []
     fixed += [plan.stack.framework, "python", "os"] if plan.brought else []
-    name = on.request.base or plan.stack.base
+    name = plan.learned.key if plan.learned else plan.stack.base
     for key in dict.fromkeys(fixed):
         asked, has = getattr(on.request, key), getattr(row, key, "")
         if not asked or not has or asked == has:
@@ -58,7 +58,7 @@ def base_version(on: Foundation) -> Flaws:
                 row,
                 vary=tuple(toolkit for toolkit in toolkit_keys(on) if toolkit != key),
                 changes=({key: None},),
-                sure=row.sure(key),
+                sure=row.sure(key) and (row is plan.learned or not on.request.base),
             )
     if plan.learned and plan.brought and not getattr(plan.learned, plan.stack.framework):
         symptom = "This family takes the framework from its base, so the image would have none."
@@ -95,7 +95,8 @@ def torch_release(on: Foundation) -> Flaws:
 def python_range(on: Foundation) -> Flaws:
     """The framework has no wheel for this Python."""
     python, catalog, framework = on.versions.get("python"), on.catalog, on.plan.stack.framework
-    if not python or on.plan.brought:
+    # An image that is known to exist has a torch that runs on its Python.
+    if not python or (on.plan.brought and (on.plan.row or not on.request.python or not on.on_own_base)):
         return
     spanned = [
         ("torch", "torch", catalog.torch_series.get(series(on.versions.get("torch", "")))),

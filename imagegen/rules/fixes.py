@@ -71,13 +71,17 @@ def nearest(family: str, key: str, current: str | None, catalog: Catalog) -> lis
 
 
 def search(
-    subject: Subject, keys: tuple[str, ...], current: Mapping[str, str], passes: Callable[[Subject], bool]
+    subject: Subject,
+    keys: tuple[str, ...],
+    current: Mapping[str, str],
+    passes: Callable[[Subject], bool],
+    most: int = 2,
 ) -> list[Change]:
     """For each key, the nearest value that passes. If none does alone, the nearest pair of toolkit and framework."""
     family, catalog = FAMILIES[subject.request.family], subject.catalog
     found: list[Change] = []
     for key in keys:
-        if key in FRAMEWORKS and key != subject.request.framework:
+        if len(found) == most or (key in FRAMEWORKS and key != subject.request.framework):
             continue
         changes = ({key: value} for value in nearest(subject.request.family, key, current.get(key), catalog))
         if change := next((change for change in changes if passes(subject.changed(change))), None):

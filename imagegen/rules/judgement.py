@@ -65,16 +65,14 @@ def _allowed(names: tuple[str, ...]) -> frozenset[str]:
 def judge_versions(subject: Subject) -> tuple[Finding, ...]:
     flaws = list(flaws_of(subject))
     failed = any(flaw.severity == "error" and name not in subject.allow for name, flaw in flaws)
-    findings, present = [], frozenset(name for name, _ in flaws)
+    findings = []
     for name, flaw in flaws:
         if name in subject.allow or flaw.severity == "note":
             findings.append(_finding(name, flaw, subject.allow))
         elif flaw.severity == "error":
-            findings.append(_with_fixes(name, flaw, subject, present))
+            findings.append(_with_fixes(name, flaw, subject, flaws))
         elif not (failed and name in table.SILENCED_BY_ERRORS):
-            findings.append(
-                _finding(name, flaw, subject.allow) if failed else _with_fixes(name, flaw, subject, present)
-            )
+            findings.append(_finding(name, flaw, subject.allow) if failed else _with_fixes(name, flaw, subject, flaws))
     return tuple(sorted(findings, key=_weight))
 
 
@@ -115,22 +113,58 @@ def remarks(subject: Subject) -> frozenset[str] | None:
     return frozenset(found)
 
 
-def _with_fixes(name: str, flaw: Flaw, subject: Subject, present: frozenset[str]) -> Finding:
-    """`present` names the rules that speak of the subject now. A fix may leave their doubts, but adds none."""
+def _current(subject: Subject) -> dict[str, str]:
+    case = _case(subject)
+    return {**case.on.versions, **({"deepspeed": case.release.version} if case.release else {})}
+
+
+def _errors(subject: Subject) -> dict[str, Flaw]:
+    return {name: flaw for name, flaw in flaws_of(subject) if flaw.severity == "error" and name not in subject.allow}
+
+
+def _leaves_fewer(before: frozenset[str], subject: Subject) -> bool:
+    return all(
+        (name in before and not flaw.unknown) or name in subject.allow
+        for name, flaw in flaws_of(subject)
+        if flaw.severity == "error" or (flaw.unknown and name == "base-unknown")
+    )
+
+
+@lru_cache(maxsize=8192)
+def _one_by_one(subject: Subject) -> Change | None:
+    """For errors that no one setting cures: the nearest cure of each in turn, as long as it adds no other."""
+    errors = _errors(subject)
+    if not errors:
+        return {}
+    if not all(flaw.vary for flaw in errors.values()):
+        return None
+    name, flaw = next(iter(errors.items()))
+    steps = search(subject, flaw.vary, _current(subject), partial(_leaves_fewer, frozenset(errors) - {name}), most=1)
+    rest = _one_by_one(subject.changed(steps[0])) if steps else None
+    return None if rest is None else {**steps[0], **rest}
+
+
+def _with_fixes(name: str, flaw: Flaw, subject: Subject, flaws: list[Named]) -> Finding:
+    present = {other for other, _ in flaws}
+    errors = [other for rule, other in flaws if other.severity == "error" and rule not in subject.allow]
 
     def cures(changed: Subject, *, sure: bool) -> bool:
+        """A fix may leave the doubts that there are, but adds none."""
         left = remarks(changed)
         if left is None or name in left:
             return False
         return _UNKNOWN not in left or (not sure and left <= {*present, _UNKNOWN})
 
     found: list[Change] = []
-    if flaw.vary:
-        case = _case(subject)
-        current = {**case.on.versions, **({"deepspeed": case.release.version} if case.release else {})}
-        found = search(subject, flaw.vary, current, partial(cures, sure=True))
+    if keys := tuple(key for key in flaw.vary if all(key in other.vary for other in errors)):
+        found = search(subject, keys, _current(subject), partial(cures, sure=True))
         if not found and not flaw.unknown:
-            found = search(subject, flaw.vary, current, partial(cures, sure=False))
+            found = search(subject, keys, _current(subject), partial(cures, sure=False))
+    if not found and len(errors) > 1 and (several := _one_by_one(subject)):
+        for key in list(several):
+            fewer = {other: value for other, value in several.items() if other != key}
+            several = fewer if cures(subject.changed(fewer), sure=True) else several
+        found = [several]
     stated = [change for change in flaw.changes if remarks(subject.changed(change)) is not None]
     finding = replace(_finding(name, flaw, subject.allow), changes=(*found, *stated))
     options = ", or ".join(" with ".join(f"{key} {value}" for key, value in change.items()) for change in found)

@@ -58,6 +58,7 @@ def test_base(settings, base):
     [
         ("family: cuda, torch: 2.7, gpus: B200", {"torch": "2.7.1", "cuda": "12.8"}),
         ("family: cuda, torch: 2.11, gpus: V100", {"cuda": "12.6"}),
+        ("family: cuda, torch: 2.7.1+cu126", {"torch": "2.7.1", "cuda": "12.6"}),
         ("family: cuda, driver: 470", {"cuda": "11.8"}),
         ("family: cuda, python: 3.8", {"torch": "2.4.1"}),
         ("family: ngc, gpus: V100", {"ngc": "24.12"}),
@@ -141,6 +142,7 @@ def test_names_match_in_any_spelling():
         ("family: ascend, chip: 910x", "Did you mean 910"),
         ("family: ascend, gpus: A100", "with `chip`"),
         ("family: cpu, ops: fused_adm", "Did you mean fused_adam"),
+        ("family: cpu, torch: 2.7.1+cu126", "Write 2.7.1."),
         ("family: ngc, cann: 9.0.0", "of the family ascend"),
         ("family: dcu, torch: 2.5, paddle: 3.1", "one framework"),
     ],

@@ -20,7 +20,9 @@ INCOMPATIBLE = [
     (f"{DS}, gpus: A100, ops: evoformer_attn", "op-unavailable", "Use deepspeed 0.18.8"),
     (f"{DS}, gpus: A100, ops: fused_glu", "op-unavailable", "first appears in DeepSpeed 0.20.2"),
     (f"{DS}, gpus: V100, ops: ragged_device_ops", "op-unavailable", "compute capability 8.0"),
-    (f"{NGC}, {NEW}, gpus: A100, ops: sparse_attn", "op-unavailable", "removed after DeepSpeed 0.19.6"),
+    (f"{NGC}, deepspeed: master, gpus: A100, ops: sparse_attn", "op-unavailable", "needs torch"),
+    ("family: ngc, ngc: 23.02, deepspeed: 0.19.7, gpus: A100, ops: sparse_attn", "op-unavailable", "removed after"),
+    ("family: rocm, rocm: 7.0, torch: 2.7.1, python: 3.8", "python-range", "Use python 3.10"),
     (f"{CPU}, {NEW}, ops: fused_lamb", "op-unavailable", "not offered for the accelerator cpu"),
     (f"{CPU}, {NEW}, ops: deepspeed_ccl_comm", "op-unavailable", "CCL_ROOT"),
     ("family: cpu, deepspeed: 0.16.9, ops: cpu_lion", "op-unavailable", "Use deepspeed 0.19.8"),
@@ -133,7 +135,7 @@ UNKNOWN = [
     ("family: ascend, cann: 8.5.1, torch: 2.7.1", "cann-pair", "8.5.1"),
     ("family: ascend, cann: 9.1.0, torch: 2.13.0", "cann-pair", "No table"),
     ("family: ascend, cann: 9.0.0, driver: 24.1.rc2", "npu-driver", "26.0.RC1"),
-    (f"{NGC}, deepspeed: master, gpus: A100, ops: sparse_attn, allow: op-unavailable", "deepspeed-release", "master"),
+    (f"{NGC}, deepspeed: master, gpus: A100, ops: all", "deepspeed-release", "master"),
     (f"{NGC}, deepspeed: 0.30.0", "deepspeed-release", "0.30.0"),
     (f"{CPU}, cpu_target: x86-64-v33", "cpu-target", "Did you mean x86-64-v3"),
 ]
@@ -175,7 +177,8 @@ CLEAN = [
     "family: cuda, cuda: 12.1, torch: 2.2.2, pip: [numpy>1.26.3, torch==2.2.2+cu121, torchvision==0.17.2]",
     f"{NGC}, extensions: flash-attn",
     f"{NGC}, env: {{TOKENIZERS_PARALLELISM: x, MAX_TOKENS: 9, EOS_TOKEN: x, HF_TOKEN_PATH: /t, PATH: '/a:$PATH'}}",
-    f"{NGC}, run: {{env: {{HF_TOKEN: $HF_TOKEN, NCCL_SOCKET_IFNAME: '^lo,docker', NCCL_IB_HCA: mlx5, NCCL_NVLS_ENABLE: 0}}}}",
+    f"{NGC}, run: {{env: {{HF_TOKEN: $HF_TOKEN, NCCL_SOCKET_IFNAME: '^lo,docker'}}}}",
+    f"{NGC}, env: {{NCCL_IB_HCA: mlx5, NCCL_NVLS_ENABLE: 0}}",
     f"{NGC}, build: {{proxy: 'http://127.0.0.1:3128'}}",
     f"{NGC}, run: {{hosts: [a, b], network: overlay1, parallel: {{tensor: 4, micro_batch: 2, global_batch: 64}}}}",
 ]
@@ -230,6 +233,11 @@ def test_a_version_is_still_named_beside_an_error_of_another_kind():
     first, second = judged(f"{NGC}, gpus: B200, run: {{hosts: [a, b], network: bridge}}").findings
     assert "ngc 25.01" in first.fix
     assert first.changes == second.changes == ()
+
+
+def test_errors_of_two_settings_get_one_fix_for_both():
+    findings = judged("family: cpu, torch: 2.1.1, python: 3.12, deepspeed: 0.20.1").findings
+    assert [finding.changes for finding in findings] == [({"python": "3.11", "deepspeed": "0.20.2"},)] * 2
 
 
 def test_no_finding_repeats_a_secret():
