@@ -44,13 +44,12 @@ class Tee:
             self._write(stream, data)
 
     def _write(self, target: int, data: bytes) -> None:
-        try:
-            while data and target not in self.broken:
+        while data and target not in self.broken:
+            try:
                 data = data[os.write(target, data) :]
-        except BlockingIOError:
-            time.sleep(0.01)
-            self._write(target, data)
-        except OSError as error:
-            self.broken.add(target)
-            if target == self.file:
-                warn(f"{self.path} is incomplete ({error.strerror}); the job goes on")
+            except BlockingIOError:
+                time.sleep(0.01)
+            except OSError as error:
+                self.broken.add(target)
+                if target == self.file:
+                    warn(f"{self.path} is incomplete ({error.strerror}); the job goes on")

@@ -193,14 +193,15 @@ class Supervisor:
 
     def _sweep(self) -> None:
         """Ends what the job left behind, within what is left of the grace."""
-        deadline = time.monotonic() + self.grace if self.deadline is None else self.deadline
-        self.deadline = deadline
-        while _has_children() and time.monotonic() < deadline + 2:
+        if self.deadline is None:
+            self.deadline = time.monotonic() + self.grace
+        kills = 0  # bounded: a process that is stuck in a driver survives even SIGKILL
+        while _has_children() and kills < 40:
             left = proctree.descendants(os.getpid())
             self._take_signals()
-            if time.monotonic() >= min(deadline, self.deadline):
+            if time.monotonic() >= self.deadline:
                 proctree.send(left, signal.SIGKILL)
-                deadline = min(deadline, time.monotonic())
+                kills += 1
             else:
                 # Only the newly orphaned: one that is still saving its state keeps its own children.
                 orphans = [

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -13,13 +14,19 @@ import pytest
 ENTRY = [sys.executable, "-S", str(Path(__file__).parents[2] / "imagegen/runtime/__main__.py")]
 
 
+def _hear_ctrl_c():
+    """A shell starts background jobs, perhaps this test run, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Running:
     """A started `imagegen-launch`."""
 
     def __init__(self, argv, env, folder, name):
         self.paths = [folder / f"{name}.{stream}" for stream in ("out", "err")]
         with open(self.paths[0], "wb") as out, open(self.paths[1], "wb") as err:
-            self.process = subprocess.Popen(argv, env=env, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            self.process = subprocess.Popen(argv, env=env, cwd=folder, preexec_fn=_hear_ctrl_c, **streams)
 
     @property
     def out(self):

@@ -252,3 +252,13 @@ def test_nodes_with_no_launcher_can_ask_to_fail_together(node):
     plain = {"IMAGEGEN_SYNC": "on"}
     nodes = [node(0, launcher="none", **plain), node(1, "sh", "-c", "exit 4", launcher="none", **plain)]
     assert [running.code for running in nodes] == [4, 4]
+
+
+def test_a_second_ctrl_c_does_not_wait_for_the_grace(launch):
+    job = launch.start("run --launcher ranks --grace 600 -- sh -c", "trap '' INT TERM; sleep 100 & echo up $!; wait")
+    stubborn = int(job.await_output(r"up (\d+)\n")[1])
+    job.process.terminate()
+    job.await_output("stopped by SIGTERM")
+    job.process.send_signal(signal.SIGINT)
+    assert job.code == 143
+    assert ends(stubborn)
