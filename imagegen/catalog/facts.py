@@ -267,6 +267,8 @@ class Op(Fact):
     triton: VersionPairs = _EMPTY
     asks_for_gpu: Range = ""
     needs_env: Text = ""
+    build_env: Pairs = _EMPTY
+    build_env_in: Range = ""  # the releases that need it
     pip: Words = ()
     os_packages: Words = ()
 

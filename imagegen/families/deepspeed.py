@@ -147,6 +147,13 @@ def op_table(release: DeepSpeed, target: Target, catalog: Catalog) -> Ops:
     return Ops(variables=variables, excluded=excluded, needs=needs)
 
 
+@lru_cache(maxsize=1024)
+def build_env(version: str, accelerator: str, catalog: Catalog) -> dict[str, str]:
+    """The variables through which this release finds what its ops need."""
+    ops = [op for op in offered(accelerator, catalog).values() if op.build_env and within(version, op.build_env_in)]
+    return {name: value for op in ops for name, value in op.build_env.items()}
+
+
 @lru_cache(maxsize=64)
 def _by_accelerator(
     accelerator: str, catalog: Catalog

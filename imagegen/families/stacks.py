@@ -59,6 +59,8 @@ def _stack(
     if release:
         table = ds.op_table(release, ds.target_of(plan, request.platform, catalog), catalog)
         table = replace(table, all=ops == ("all",), promised=() if ops == ("all",) else ops)
+        if needed := ds.build_env(release.version, stack.accelerator, catalog):
+            stack = replace(stack, build_env={**stack.build_env, **needed})
         if release.kind == "release":
             versions["deepspeed"] = release.version
     if release and release.sure and catalog.limited("deepspeed-needs-numpy-1", release.version):

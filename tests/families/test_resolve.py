@@ -121,6 +121,12 @@ def test_only_build_steps_do_without_the_ascend_driver():
     assert "devlib" not in repr(ascend.env) and "TORCH_DEVICE_BACKEND_AUTOLOAD" not in ascend.env
 
 
+def test_cutlass_is_brought_and_pointed_to_where_the_release_does_not_find_it():
+    assert stack("family: ngc, deepspeed: 0.18.8").ops.needs["evoformer_attn"] == ("nvidia-cutlass",)
+    assert "CUTLASS_PATH" in stack("family: ngc, deepspeed: 0.18.8").build_env
+    assert stack("family: ngc, deepspeed: 0.19.1").build_env == {}
+
+
 def test_names_match_in_any_spelling():
     cards = stack("family: ngc, gpus: [sm_120, nvidia a100-sxm4-80gb, GeForce RTX 4090, 9.0+ptx, h100 pcie, 3090]")
     assert cards.archs == ("8.0", "8.6", "8.9", "9.0", "9.0+PTX", "12.0")

@@ -88,7 +88,10 @@ ops:
     min_sm: 7.0
     pip: [nvidia-cutlass]
     asks_for_gpu: "<=0.18.7"
-    note: "It needs CUTLASS 3.1.0 or newer, through CUTLASS_PATH before 0.20.3."
+    # Later releases find the pip package by themselves.
+    build_env: {CUTLASS_PATH: "${CUTLASS_PATH:-DS_USE_CUTLASS_PYTHON_BINDINGS}"}
+    build_env_in: ">=0.18.8,<=0.19.0"
+    note: It needs CUTLASS 3.1.0 or newer.
   fp_quantizer:
     variable: DS_BUILD_FP_QUANTIZER
     builder: FPQuantizerBuilder
