@@ -27,7 +27,7 @@ def compiles_for(cuda: str, arch: str, catalog: Catalog) -> bool | None:
 
 def runs_on(built: Sequence[str], arch: str) -> bool:
     """Whether code for one of these architectures runs on this one: within a major, newer runs older."""
-    return any(numbers(code)[0] == numbers(arch)[0] and numbers(code) <= numbers(arch) for code in built)
+    return any(numbers(code)[:1] == numbers(arch)[:1] and numbers(code) <= numbers(arch) for code in built)
 
 
 def reaches(driver: str, wanted: str) -> bool:

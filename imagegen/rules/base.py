@@ -64,6 +64,9 @@ def base_version(on: Foundation) -> Flaws:
         symptom = "This family takes the framework from its base, so the image would have none."
         advice = "Use a base that has it, or a family that installs it."
         yield error("base", f"{name} has no {plan.stack.framework}", symptom, advice, plan.learned)
+    elif plan.learned and plan.learned.torch.endswith("+cpu") and on.request.gpus:
+        cause, advice = f"{name} has torch {plan.learned.torch}", "Use a base with a GPU build of torch, or with none."
+        yield error("base", cause, "It would not see the GPUs.", advice, plan.learned)
 
 
 def torch_release(on: Foundation) -> Flaws:

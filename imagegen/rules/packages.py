@@ -78,7 +78,8 @@ def _accepts(specifier: SpecifierSet, version: str) -> bool:
 def _accepts_any(specifier: SpecifierSet, bounds: str) -> bool:
     """Whether some version in the range satisfies it. One next to a bound of either does, if any does."""
     near = [
-        (*numbers(edge), 0, 0)[:3] for edge in (*(part.version for part in specifier), *re.findall(r"[\d.]+", bounds))
+        (*numbers(edge), 0, 0, 0)[:3]
+        for edge in (*(part.version for part in specifier), *re.findall(r"[\d.]+", bounds))
     ]
     probes = {f"{a}.{b}.{c}{more}" for a, b, c in near for more in ("", ".1")}
     probes |= {f"{a}.{b - 1}.999" if b else f"{a - 1}.999" for a, b, _ in near if a or b} | {"0.0.1", "999"}

@@ -117,6 +117,7 @@ def test_a_learned_base_takes_the_place_of_the_familys_facts(project):
 
     old = judged("family: cpu, base: 'team/old:1', deepspeed: base", facts)
     assert (old.verdict, old.stack.installs, old.stack.numpy_below_2) == ("ok", (), True)
+    assert judged("family: cuda, base: 'team/old:1', gpus: A100", facts).verdict == "incompatible"
     assert judged("family: cpu, base: 'team/old:1', torch: 2.7.1", facts).stack.installs
 
 

@@ -81,6 +81,7 @@ INCOMPATIBLE = [
     ("family: ascend, tensorflow: 2.15.0", "tensorflow-adapter", "Use tensorflow 2.6.5"),
     ("family: ascend, cann: 8.5.0, chip: 950", "cann-image", "Use cann 9.0.0"),
     (f"{NGC}, pip: torch==2.3.1", "protected-package", "unpin: [torch]"),
+    ("family: cuda, torch: 2.7.1, pip: triton===x", "protected-package", "triton 3.3"),
     (f"{NGC}, pip: torch>=2.4.0", "protected-package", "torch>=2.4.0a0"),
     (f"{NGC}, pip: torchvision==0.19.0", "protected-package", "stock torch"),
     (f"{NGC}, pip: 'https://example.org/torch-2.5.0-cp310-cp310-linux_x86_64.whl'", "protected-package", "replace"),
