@@ -37,9 +37,7 @@ def write(draft: Draft) -> None:
             draft.refuse(f"run.hosts.{index}", f"{host} is the name of a group in Ansible. Use the host's address.")
     draft.warn_of_unused("under Ansible", {"run.setup": "those lines run before a Slurm job"})
     for key in sorted({"build", "pull_policy"} & {*run.compose}):
-        draft.warn(
-            f"run.compose.{key}", f"run.compose.{key} has no effect: the playbook pulls the image."
-        )
+        draft.warn(f"run.compose.{key}", f"run.compose.{key} has no effect: the playbook pulls the image.")
     draft.warn_without_registry(", or load it on each host yourself")
     document = _compose(draft)
     service = document["services"]["node"]

@@ -84,6 +84,8 @@ class _Pod:
         self.name = object_name(draft.image.id)
         self.vendor = draft.image.stack.devices
         self.devices = draft.devices_to_request("Kubernetes")
+        resource = self.vendor.kubernetes_resource
+        self.device_limit = {resource: self.devices} if resource and self.devices else {}
         self.on_host_network = self.run.network == "host"
         self.variables = job.launch_variables(self.run, draft.image.stack.framework)
         self.defaults: dict[str, str] = {}
@@ -99,7 +101,6 @@ class _Pod:
         container = self._container()
         container["volumeMounts"], volumes = self._mounted()
         architecture = {"kubernetes.io/arch": platforms[0].removeprefix("linux/")} if len(platforms) == 1 else {}
-        tolerated = [self.vendor.kubernetes_resource] if self.devices and self.vendor.kubernetes_resource else []
         return {
             "enableServiceLinks": False,
             **_present(
@@ -113,7 +114,7 @@ class _Pod:
                 hostIPC=run.ipc == "host",
                 nodeSelector={**architecture, **settings.node_selector},
                 affinity=self._affinity(),
-                tolerations=[{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated],
+                tolerations=[{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in self.device_limit],
                 containers=[_present(**container)],
                 volumes=volumes,
             ),
@@ -135,8 +136,7 @@ class _Pod:
         self._add_volumes()
         security = self._security()
         env = self._env()
-        limits: Fields = {self.vendor.kubernetes_resource: self.devices} if self.devices else {}
-        limits.update(self.settings.resources)
+        limits = {**self.device_limit, **self.settings.resources}
         for name, quantity in self.settings.resources.items():
             if "/" in name and not quantity.isdigit():
                 draft.refuse("run.kubernetes.resources", f"{name} is counted in whole numbers, not as {quantity}.")
@@ -211,13 +211,13 @@ class _Pod:
         return names
 
     def _ports(self) -> list[Fields]:
-        ports = {}
+        ports = set()
         for index, entry in enumerate(self.run.ports):
             inner = references.split(entry, ":")[-1]
             if (found := re.fullmatch(r"(\d{1,5})(?:/(tcp|udp|sctp))?", inner)) and 0 < int(found[1]) < 65536:
-                ports[int(found[1]), (found[2] or "tcp").upper()] = None
+                ports.add((int(found[1]), (found[2] or "tcp").upper()))
             self.draft.warn(f"run.ports.{index}", f"a Job publishes no ports. Reach {inner} with kubectl port-forward.")
-        return [{"containerPort": number, "protocol": protocol} for number, protocol in ports]
+        return [{"containerPort": number, "protocol": protocol} for number, protocol in sorted(ports)]
 
     def _add_volumes(self) -> None:
         run, draft = self.run, self.draft
