@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from imagegen.cli import building, catalog, checking, doctor, export, starting
+from imagegen.cli import building, catalog, checking, ci, doctor, export, report, starting
 from imagegen.cli.terminal import terminal
 from imagegen.errors import ImagegenError, InputError, MachineError
 from imagegen.version import __version__
@@ -38,6 +38,8 @@ for command in (
 app.command()(starting.init)
 app.command("import")(starting.import_)
 app.command()(starting.schema)
+app.command()(report.report)
+app.add_typer(ci.app, name="ci")
 app.add_typer(export.app)
 app.add_typer(catalog.app, name="catalog")
 

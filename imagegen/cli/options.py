@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from imagegen.cli.completion import matrix_names, setting_keys
+
 if TYPE_CHECKING:
     from imagegen.matrix.loader import Matrix
 
@@ -17,6 +19,7 @@ MatrixFiles = Annotated[
         "--matrix",
         "-m",
         metavar="FILE",
+        autocompletion=matrix_names,
         help="A matrix file; repeatable. A bare name is looked for here, in matrices/, then among the shipped ones.",
     ),
 ]
@@ -24,7 +27,10 @@ Only = Annotated[
     list[str] | None, typer.Option("--only", metavar="KEY=VALUE", help="Only the images that match; also id=….")
 ]
 Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting; keys may be dotted.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", autocompletion=setting_keys, help="Override a setting; keys may be dotted."
+    ),
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", file_okay=False, help="Where the generated files lie.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout, and nothing else.")]

@@ -205,12 +205,12 @@ def _memlock(value: str) -> str:
     return {"auto": "auto", "unlimited": "-1", "-1": "-1"}.get(value) or str(parse_size(value))
 
 
-def _as_written(value: Any) -> Any:
+def as_written(value: Any) -> Any:
     """Give unquoted scalars their YAML type, where that does not change how they are spelt."""
     if isinstance(value, dict):
-        return {_text(key): _as_written(item) for key, item in value.items()}
+        return {_text(key): as_written(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_written(item) for item in value]
+        return [as_written(item) for item in value]
     if isinstance(value, Unquoted) and re.fullmatch(r"true|false|-?[1-9]\d{0,17}|0|\d{1,9}\.\d{0,5}[1-9]", value):
         typed = yaml.safe_load(value)
         return typed if str(typed).lower() == value else str(value)
@@ -269,7 +269,7 @@ SecretName = Annotated[Variable, AfterValidator(_secret_name)]
 SecretSource = Annotated[ReferringLine, AfterValidator(_secret_source)]
 Memlock = Annotated[Text, AfterValidator(_memlock)]
 Restart = Annotated[Text, matching(r"no|always|unless-stopped|on-failure(:\d+)?", "a restart policy", str.lower)]
-AsWritten = Annotated[dict[str, Any], BeforeValidator(_as_written)]
+AsWritten = Annotated[dict[str, Any], BeforeValidator(as_written)]
 Shm = Annotated[Text, AfterValidator(_shm)]
 
 # A list setting also takes a single item, and a mapping of variables also takes `NAME=value` items.

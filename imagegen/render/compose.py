@@ -32,14 +32,14 @@ def service_names(image: Image) -> list[str]:
 def compose(image: Image, inputs: BuildInputs, folder: Path) -> str:
     """Without its first line. `folder` is where the file will lie."""
     run = image.settings.run
-    services = {}
+    services, as_written = {}, _with_moved_paths(run.compose, image.matrix.folder, folder)
     for rank, name in enumerate(service_names(image)):
         # One service builds: several that export the same tag at once can fail on each other.
         source = (
             {"build": _build(image, inputs, folder), "pull_policy": "build"} if rank == 0 else {"pull_policy": "never"}
         )
         services[name] = {"image": image.ref, **source, **service(image, rank, folder)}
-        services[name] = _merged(services[name], {k: v for k, v in run.compose.items() if k != "build" or rank == 0})
+        services[name] = _merged(services[name], {k: v for k, v in as_written.items() if k != "build" or rank == 0})
     named = [
         Volume.parse(entry) for entry in services[service_names(image)[0]].get("volumes", ()) if isinstance(entry, str)
     ]
@@ -157,6 +157,29 @@ def _memlock(image: Image) -> dict[str, object]:
     else:
         limit = int(str(limit))
     return {"soft": limit, "hard": limit}
+
+
+def _with_moved_paths(keys: Mapping[str, Any], matrix_folder: Path, folder: Path) -> dict[str, Any]:
+    """`run.compose`, whose env files and mounts are relative to the matrix file like every other path."""
+
+    def moved(path: Any) -> Any:
+        if not isinstance(path, str) or path.startswith(("/", "~", "$")):
+            return path
+        return f"{quoting.compose(dotted(matrix_folder, folder))}/{path.removeprefix('./')}"
+
+    def env_file(entry: Any) -> Any:
+        return {**entry, "path": moved(entry.get("path"))} if isinstance(entry, dict) else moved(entry)
+
+    def mount(entry: Any) -> Any:
+        if isinstance(entry, dict) and entry.get("type") == "bind":
+            return {**entry, "source": moved(entry.get("source"))}
+        return moved(entry) if isinstance(entry, str) and entry.startswith(".") else entry
+
+    result = dict(keys)
+    for key, move in (("env_file", env_file), ("volumes", mount)):
+        if key in keys:
+            result[key] = list(map(move, keys[key])) if isinstance(keys[key], list) else move(keys[key])
+    return result
 
 
 def _volume(volume: Volume, matrix_folder: Path, folder: Path) -> str:

@@ -1,0 +1,96 @@
+"""Puts a reference in the place of each secret that a service spells out, before anything else reads it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from imagegen.importer.draft import Draft, has_reference
+from imagegen.redaction import has_credentials
+from imagegen.rules.environment import SECRET_VALUE, is_secret
+
+_VALUE = r"""("[^"\n]*"|'[^'\n]*'|(?:\$\{[^}]*\}|[^\s"';&|])+)"""
+_ASSIGNED = re.compile(rf"((?<![\w-])--?([A-Za-z][\w.-]*)[= ] *(?!-)|(?<![\w-])([A-Za-z_][\w.]*)=)(?={_VALUE})")
+_AFTER_A_WORD = re.compile(r"(?<=\bBearer )[\w.~+/=-]{8,}|(?<=\bwandb login )[\w-]{20,}")
+_USER_INFO = re.compile(r"(?<=://)(?!git@)([^/\s:]*:)?([^/\s]+)(?=@)")
+_DEFAULT = re.compile(r"\$\{(\w+):?-([^${}]+)\}")
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """Wider than the rule, since a wrong guess costs only a variable to export."""
+    name = re.sub(r"\W", "_", name).upper()
+    if name.endswith("TOKEN") and value.isdecimal() and len(value) < 6:
+        return False  # a count
+    if re.search(r"(^|_)(PASS|PWD)$", name) and name != "PWD":
+        name += "_PASSWORD"
+    elif re.search(r"KEY|AUTH|TOKEN|SECRET|DSN|WEBHOOK", name) and re.fullmatch(r"(?=.*\d)[\w+=.-]{16,}", value):
+        return "TOKENIZER" not in name and not re.search(r"\.[a-z]{2,5}$", value)
+    return is_secret(name, "-" if has_credentials(value) or SECRET_VALUE.search(value) else value)
+
+
+class _Scrubber:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.variables: dict[str, str] = {}
+
+    def reference(self, name: str, secret: str, key: str) -> str:
+        first = variable = re.sub(r"\W", "_", name, flags=re.ASCII).strip("_").lstrip("0123456789") or "SECRET"
+        count = 1
+        while self.variables.setdefault(variable, secret) != secret:
+            count += 1
+            variable = f"{first}_{count}"
+        self.draft.note("wrong", key, f"{key} spells out a secret. It was not copied: export {variable} in its place.")
+        return f"${{{variable}}}"
+
+    def named(self, name: str, value: str, key: str) -> str:
+        """A value that stands alone under a name."""
+
+        def without_default(found: re.Match[str]) -> str:
+            holds_one = _is_secret(name, found[2]) or _is_secret(found[1], found[2]) or _by_its_look(found[2])
+            return self.reference(found[1], found[2], key) if holds_one else found[0]
+
+        if has_reference(value):
+            return _DEFAULT.sub(without_default, value)
+        return self.reference(name, value, key) if _is_secret(name, value) else value
+
+    def text(self, text: str, key: str) -> str:
+        """Free text, such as a command line."""
+        if "PRIVATE KEY-" in text:
+            return self.reference("PRIVATE_KEY", text, key)
+        parts, position = [], 0
+        for found in _ASSIGNED.finditer(text):
+            name, value = (found[2] or "").upper() or found[3], found[4].strip("\"'")
+            if found.end() >= position and (safe := self.named(name, value, key)) != value:
+                parts += [text[position : found.end()], found[4].replace(value, safe)]
+                position = found.end() + len(found[4])
+        text = self.named("", "".join([*parts, text[position:]]), key)
+
+        def password(found: re.Match[str]) -> str:
+            is_safe = has_reference(found[2]) or (not found[1] and len(found[2]) < 12)  # a bare user name
+            return found[0] if is_safe else (found[1] or "") + self.reference("URL_PASSWORD", found[2], key)
+
+        text = _USER_INFO.sub(password, text)
+        for pattern in (SECRET_VALUE, _AFTER_A_WORD):
+            text = pattern.sub(lambda found: self.reference("TOKEN", found[0], key), text)
+        return text
+
+    def value(self, value: Any, key: str, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {inner: self.value(item, f"{key}.{inner}".lstrip("."), inner) for inner, item in value.items()}
+        if isinstance(value, list):
+            flags = ["", *(item.upper() if re.fullmatch(r"--?\w[\w.-]*", str(item)) else "" for item in value)]
+            return [self.value(item, key, "" if str(item)[:1] == "-" else f) for f, item in zip(flags, value)]  # noqa: B905
+        if not isinstance(value, str):
+            return value
+        if key.startswith(("environment.", "build.args.")) and not has_reference(value) and _by_its_look(value):
+            return self.reference(name, value, key)
+        safe = self.text(self.named(name, value, key), key)
+        return value if safe == value else safe
+
+
+def _by_its_look(value: str) -> bool:
+    return bool(SECRET_VALUE.search(value)) or has_credentials(value)
+
+
+def scrub(draft: Draft) -> None:
+    draft.left = _Scrubber(draft).value(draft.left, "")

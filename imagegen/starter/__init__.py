@@ -1,0 +1,1 @@
+"""`imagegen init`: a first matrix, for the hardware of this host."""
