@@ -124,12 +124,11 @@ def test_the_files_do_not_depend_on_the_host(project, tmp_path, monkeypatch, tar
 
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
-def test_shellcheck_finds_nothing(exported, project):
+def test_shellcheck_finds_nothing(exported):
     ascend = {"family": "ascend", "cann": "8.3.RC1", "chip": "910b", "torch": "2.7.1", "tools": ["rdma"]}
     run = {"hosts": ["a", "b"], "command": "train", "volumes": ["~/data:/data"], "env": ["TOKEN"], "user": "host"}
-    for runtime in ("apptainer", "pyxis", "bare"):
-        exported("slurm", {**run, "slurm": {"runtime": runtime}}, name=runtime, **ascend)
-    exported("ansible", run, **ascend)
-    scripts = [*project.folder.rglob("*.sbatch"), *project.folder.rglob("*.sh")]
-    result = subprocess.run(["shellcheck", *scripts], capture_output=True, text=True, check=False)
-    assert (len(scripts), result.returncode) == (4, 0), result.stdout
+    for target, runtime in (("slurm", "apptainer"), ("slurm", "pyxis"), ("slurm", "bare"), ("ansible", "bare")):
+        files = exported(target, {**run, "slurm": {"runtime": runtime}}, **ascend).files
+        [script] = [path for path in files if path.suffix in (".sbatch", ".sh")]
+        result = subprocess.run(["shellcheck", script], capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout
