@@ -69,6 +69,11 @@ def _timing(group: dict[str, str]) -> Timing | None:
     return Timing(time, float(group["algbw"]), float(group["busbw"]), wrong)
 
 
+def _agrees(of_rows: float, logged: float) -> bool:
+    """Rows have two decimals, and the summary six digits."""
+    return abs(of_rows - logged) <= 0.0051 + logged * 1e-5
+
+
 class _Reader:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -144,13 +149,13 @@ class _Reader:
             run.problems.append(f"the row {excerpt(self.unreadable[0])} is incomplete{more}")
         elif run.rows and not finished:
             run.problems.append("the log ends before the run's summary, so the run did not finish")
-        # Rows have two decimals, and the summary six digits.
-        elif run.rows and run.logged_average is not None:  # noqa: SIM102
-            if abs(run.average - run.logged_average) > 0.0051 + run.logged_average * 1e-5:
-                run.problems.append(
-                    f"the rows average {run.average:.6g} GB/s and the log says {run.logged_average:g}, "
-                    "so rows are missing or damaged"
-                )
+        elif run.rows and run.logged_average is None:
+            run.problems.append("the average in the run's summary is not a number")
+        elif run.rows and not _agrees(run.average, run.logged_average or 0):
+            run.problems.append(
+                f"the rows average {run.average:.6g} GB/s and the log says {run.logged_average:g}, "
+                "so rows are missing or damaged"
+            )
         if run.rows or run.problems:
             self._count()
             self.runs.append(run)
