@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from imagegen.catalog.facts import DeviceFacts
@@ -103,7 +104,7 @@ def _drop_what_the_family_passes(draft: Draft, facts: DeviceFacts) -> None:
     for name in _names(draft):
         if (folder := name.rpartition("/")[0]) in facts.paths:
             draft.note("changed", "devices", f"The container gets all of {folder}. Choose GPUs with run.devices.")
-    passed = {
+    passed: dict[str, Callable[[Any], bool]] = {
         "devices": lambda item: is_ours(_source(item)),
         "volumes": lambda item: item in facts.mounts,
         "group_add": lambda item: item in facts.groups,
@@ -111,7 +112,7 @@ def _drop_what_the_family_passes(draft: Draft, facts: DeviceFacts) -> None:
         "security_opt": lambda item: item.replace(":", "=") in facts.security_opt,
     }
     for key, is_passed in passed.items():
-        draft.left[key] = [item for item in draft.left.get(key, ()) if not is_passed(item)]  # type: ignore[no-untyped-call]
+        draft.left[key] = [item for item in draft.left.get(key, ()) if not is_passed(item)]
     for name, value in facts.env.items():
         if draft.environment.get(name) == value:
             del draft.environment[name]

@@ -9,8 +9,9 @@ from imagegen.importer.draft import Draft, has_reference
 from imagegen.redaction import has_credentials
 from imagegen.rules.environment import SECRET_VALUE, is_secret
 
-_VALUE = r"""("[^"\n]*"|'[^'\n]*'|(?:\$\{[^}]*\}|[^\s"';&|])+)"""
-_ASSIGNED = re.compile(rf"((?<![\w-])--?([A-Za-z][\w.-]*)[= ] *(?!-)|(?<![\w-])([A-Za-z_][\w.]*)=)(?={_VALUE})")
+_VALUE = re.compile(r""""[^"\n]{0,9999}"|'[^'\n]{0,9999}'|(?:\$\{[^{}]*\}|[^\s"';&|]){1,9999}""")
+_TELLING_WORD = re.compile(r"KEY|AUTH|TOKEN|SECRET|DSN|WEBHOOK|PASS|PWD|PAT$|CREDENTIAL", re.IGNORECASE)
+_ASSIGNED = re.compile(r"(?<![\w.-])(?:--?([A-Za-z][\w.-]*)(?:=| +(?![ -]))|([A-Za-z_][\w.]*)=)")
 _AFTER_A_WORD = re.compile(r"(?<=\bBearer )[\w.~+/=-]{8,}|(?<=\bwandb login )[\w-]{20,}")
 _USER_INFO = re.compile(r"(?<=://)(?!git@)([^/\s:]*:)?([^/\s]+)(?=@)")
 _DEFAULT = re.compile(r"\$\{(\w+):?-([^${}]+)\}")
@@ -23,7 +24,7 @@ def _is_secret(name: str, value: str) -> bool:
         return False  # a count
     if re.search(r"(^|_)(PASS|PWD)$", name) and name != "PWD":
         name += "_PASSWORD"
-    elif re.search(r"KEY|AUTH|TOKEN|SECRET|DSN|WEBHOOK", name) and re.fullmatch(r"(?=.*\d)[\w+=.-]{16,}", value):
+    elif _TELLING_WORD.search(name) and re.fullmatch(r"(?=.*\d)[\w+=.-]{16,}", value):
         return "TOKENIZER" not in name and not re.search(r"\.[a-z]{2,5}$", value)
     return is_secret(name, "-" if has_credentials(value) or SECRET_VALUE.search(value) else value)
 
@@ -59,10 +60,11 @@ class _Scrubber:
             return self.reference("PRIVATE_KEY", text, key)
         parts, position = [], 0
         for found in _ASSIGNED.finditer(text):
-            name, value = (found[2] or "").upper() or found[3], found[4].strip("\"'")
-            if found.end() >= position and (safe := self.named(name, value, key)) != value:
-                parts += [text[position : found.end()], found[4].replace(value, safe)]
-                position = found.end() + len(found[4])
+            name, start = (found[1] or "").upper() or found[2], found.end()
+            if start >= position and _TELLING_WORD.search(name) and (written := _VALUE.match(text, start)):
+                value = written[0].strip("\"'")
+                parts += [text[position:start], written[0].replace(value, self.named(name, value, key))]
+                position = written.end()
         text = self.named("", "".join([*parts, text[position:]]), key)
 
         def password(found: re.Match[str]) -> str:
@@ -79,7 +81,8 @@ class _Scrubber:
             return {inner: self.value(item, f"{key}.{inner}".lstrip("."), inner) for inner, item in value.items()}
         if isinstance(value, list):
             flags = ["", *(item.upper() if re.fullmatch(r"--?\w[\w.-]*", str(item)) else "" for item in value)]
-            return [self.value(item, key, "" if str(item)[:1] == "-" else f) for f, item in zip(flags, value)]  # noqa: B905
+            pairs = zip(flags, value, strict=False)
+            return [self.value(item, key, "" if str(item)[:1] == "-" else f) for f, item in pairs]
         if not isinstance(value, str):
             return value
         if key.startswith(("environment.", "build.args.")) and not has_reference(value) and _by_its_look(value):
