@@ -1,0 +1,86 @@
+"""From the images that need building to the entries of GitHub's job matrices."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from imagegen.building.plan import Planned
+from imagegen.ci.registries import cache_of
+from imagegen.errors import ImagegenError
+from imagegen.image import Image
+
+MOST_JOBS = 256  # GitHub's limit on the matrix jobs of one run
+_MOST_OPS_JOBS = 64
+HOSTED = {"linux/amd64": "ubuntu-24.04", "linux/arm64": "ubuntu-24.04-arm"}
+
+Labels = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    ids: tuple[str, ...]
+    runner: Labels
+
+    def as_json(self) -> dict[str, object]:
+        more = f" and {len(self.ids) - 1} more" if len(self.ids) > 1 else ""
+        return {"name": self.ids[0] + more, "ids": " ".join(self.ids), "runner": self.runner}
+
+
+def runner_key(written: str) -> str:
+    """`arm64`, `linux/arm64` and `Ascend/linux/arm64` without the `linux/`."""
+    return written.lower().replace("linux/", "")
+
+
+def runner_of(image: Image) -> Labels:
+    """An image of several platforms is built on its first."""
+    labels = {runner_key(key): value for key, value in image.settings.ci.runners.items()}
+    family, platform = image.settings.family or "", image.settings.platform[0]
+    keys = map(runner_key, (f"{family}/{platform}", family, platform, "default"))
+    return next((labels[key] for key in keys if labels.get(key)), (HOSTED[platform],))
+
+
+def jobs_for(planned: Sequence[Planned], *, share_ops: bool) -> tuple[list[Job], list[Job]]:
+    """The jobs that put shared ops stages into the cache, and those that build the images."""
+    distinct: dict[tuple[str, ...], Planned] = {}
+    for item in planned:
+        if item.action in ("build", "push"):
+            distinct.setdefault(item.image.refs, item)
+    by_stage: dict[tuple[str, str], list[Image]] = {}
+    alone = []
+    for item in distinct.values():
+        key, cache = item.fingerprint and item.fingerprint.stage_keys.get("ops"), cache_of(item.image)
+        if key and cache:
+            by_stage.setdefault((cache, key), []).append(item.image)
+        else:
+            alone.append(item.image)
+    shared = [images[0] for images in by_stage.values() if share_ops and len(images) > 1]
+    ops = batched(shared, _MOST_OPS_JOBS)
+    # Neighbours in a batch then share their stages.
+    images = [*(image for images in by_stage.values() for image in images), *alone]
+    return ops, batched(images, MOST_JOBS - len(ops))
+
+
+def batched(images: Sequence[Image], most: int) -> list[Job]:
+    """One job for each image while that fits. Beyond it, the longest job is as short as the runners allow."""
+    by_runner: dict[Labels, list[str]] = {}
+    for image in images:
+        by_runner.setdefault(runner_of(image), []).append(image.id)
+    if len(by_runner) > most:
+        raise ImagegenError(f"ci.runners names {len(by_runner)} kinds of runner, and a run has room for {most} jobs.")
+    jobs = []
+    for runner, count in _shares(by_runner, min(most, len(images))).items():
+        ids = by_runner[runner]
+        jobs += [Job(tuple(ids[len(ids) * n // count : len(ids) * (n + 1) // count]), runner) for n in range(count)]
+    return jobs
+
+
+def _shares(by_runner: Mapping[Labels, Sequence[str]], total: int) -> dict[Labels, int]:
+    shares = dict.fromkeys(by_runner, 1)
+    loads = sorted((-float(len(ids)), runner) for runner, ids in by_runner.items())
+    for _ in range(total - len(shares)):
+        runner = loads[0][1]
+        shares[runner] += 1
+        heapq.heapreplace(loads, (-len(by_runner[runner]) / shares[runner], runner))
+    return shares

@@ -1,0 +1,1 @@
+"""One self-contained HTML page about a matrix and its last build."""
