@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +12,6 @@ import typer
 from imagegen.cli.checking import usable
 from imagegen.cli.options import HERE, Json, MatrixFiles, Only, Out, Overrides
 from imagegen.cli.terminal import counted, terminal
-from imagegen.errors import InputError
 from imagegen.textfile import shown
 
 if TYPE_CHECKING:
@@ -85,18 +83,7 @@ def ansible(
     as_json: Json = False,
 ) -> None:
     """An inventory and a playbook that run the job on each of run.hosts."""
-    flags = {"hosts": hosts and json.dumps(_expanded(hosts)), "procs_per_node": procs}
-    _export("ansible", files, only, overrides, flags, out, check_only)
-
-
-def _expanded(hosts: str) -> list[str]:
-    from imagegen.runtime import nodelist
-    from imagegen.runtime.errors import LaunchError
-
-    try:
-        return nodelist.expand(hosts, "the list")
-    except LaunchError as error:
-        raise InputError.at("--hosts", f"{error}.") from None
+    _export("ansible", files, only, overrides, {"hosts": hosts, "procs_per_node": procs}, out, check_only)
 
 
 def _export(

@@ -66,6 +66,22 @@ def test_nothing_starts_without_every_host(exported, playbook, image, network, c
     assert not containers()
 
 
+def test_a_host_that_is_lost_fails_the_play(exported, playbook, image, network, containers, project, until):
+    run = {"hosts": HOSTS, "network": network, "launcher": "ranks", "command": ["sleep", "600"]}
+    exported("ansible", run, **image)
+    lost = project / "lost"
+    ssh = project.write("ssh", f'#!/bin/bash\n[ ! -e "{lost}" ] || exit 255\nexec sh -c "${{!#}}"\n')
+    ssh.chmod(0o755)
+    route = {"connection": "ssh", "ssh_executable": str(ssh), "ssh_transfer_method": "piped"}
+    project.write("deploy/job/host_vars/beta.json", {f"ansible_{name}": value for name, value in route.items()})
+    process = playbook.start()
+    assert any("Wait for the job" in line for line in process.stdout)
+    lost.touch()
+    assert re.search(r"The job failed.*: beta was lost", process.communicate()[0])
+    assert process.returncode
+    until(lambda: not containers())
+
+
 def test_a_running_job_is_left_alone_until_it_is_stopped(exported, playbook, image, network, containers, until):
     run = {"hosts": HOSTS, "network": network, "launcher": "ranks", "command": ["sleep", "600"]}
     exported("ansible", run, **image)

@@ -56,7 +56,7 @@ def test_each_host_runs_with_its_own_rank_and_memory_and_the_text_as_written(
         memory = project.write(f"roots/{host}/proc/meminfo", f"MemTotal: {kib} kB\n")
         project.write(f"roots/{host}/proc/self/status", "CapBnd:\t0000000000000000\n")
         project.write(f"roots/{host}/proc/self/limits", "Max locked memory  65536  65536  bytes\n")
-        project.write(f"deploy/job/host_vars/{host}.json", {"sysroot": str(memory.parents[1])})
+        project.write(f"deploy/job/host_vars/{host}.json", {"imagegen_sysroot": str(memory.parents[1])})
 
     playbook.run(env=handed_on)
 
