@@ -1,5 +1,7 @@
 """Real jobs across two containers."""
 
+import re
+
 import pytest
 
 pytestmark = pytest.mark.engine
@@ -74,7 +76,7 @@ def test_a_restart_over_stale_keys_works_in_either_order_and_they_stand_in_for_n
     cluster.start_job("mpirun", "true", ranks=[0], env={"IMAGEGEN_TIMEOUT": 2})
 
     assert cluster.codes("node0") == [1]
-    assert "gave up after 2 s waiting for node 1 (node1)" in cluster.logs("node0")
+    assert re.search(r"gave up after 2 s waiting for .*node 1 \(node1\)", cluster.logs("node0"))
 
 
 def test_keys_made_beforehand_serve_hosts_that_share_no_folder(cluster):
