@@ -18,6 +18,7 @@ MAX_VALUES = 100_000
 
 KeyPath = tuple[str | int, ...]
 _Loader: type[Any] = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels."
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _WIDE_COLON = re.compile(r"^[ \-]*[A-Za-z_][\w.-]*\s*：", re.ASCII)
 
@@ -100,8 +101,15 @@ def _explained(error: yaml.YAMLError, text: str, file: str) -> InputError:
         return InputError.at(file, f"is not a YAML text file: {str(error).splitlines()[0]}.")
     lines = text.split("\n")
     number = min(error.problem_mark.line + 1, len(lines))
+    if "nesting depth" in str(error.problem):  # the parser reads ahead, and meets its own limit first
+        return InputError.at(file, _TOO_DEEP, number)
     if re.match(r" *\t", lines[number - 1]):
         return InputError.at(file, "is indented with a tab. YAML takes spaces only.", number)
+    if lines[number - 1].startswith("```"):
+        return InputError.at(file, "has a Markdown fence. Remove the lines with ```.", number)
+    for near in (number, max(number - 1, 1)):
+        if re.search(r"^[ \-]*\xa0|:\xa0", lines[near - 1]):
+            return InputError.at(file, "has a no-break space, as pasted text does. YAML needs a plain one.", near)
     since = error.context_mark.line + 1 if error.context_mark else number
     context = f" ({error.context}, from line {since})" if error.context and since != number else ""
     upto = "\n".join(lines[:number])
@@ -158,7 +166,7 @@ class _Reader:
     def count(self, values: int, depth: int, line: int) -> None:
         self.values += values
         if depth > MAX_DEPTH:
-            raise InputError.at(self.file, f"is nested deeper than the limit of {MAX_DEPTH} levels.", line)
+            raise InputError.at(self.file, _TOO_DEEP, line)
         if self.values > self.max_values:
             message = f"holds more than the limit of {self.max_values:,} values, with its aliases expanded."
             raise InputError.at(self.file, message, line)

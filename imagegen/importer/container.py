@@ -55,7 +55,7 @@ def _split(draft: Draft, key: str, text: str) -> list[str]:
         held.append(found[0])
         return f"\ue000{len(held) - 1}\ue001"
 
-    masked = re.sub(r"\$\$|\$\{[^}]*\}|\ue000", hold, text)
+    masked = re.sub(r"\$\$|\$\{[^{}]*\}|\ue000", hold, text)
     unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", masked, flags=re.DOTALL)
     if operator := _SHELL_OPERATOR.search(unquoted):
         message = f"Compose runs {key} without a shell and cuts it off at {operator[0]}. It now runs under bash -c."
@@ -74,8 +74,12 @@ def carry_container(draft: Draft) -> None:
     _limits(draft)
     for key, setting in _PLAIN.items():
         text = draft.left.get(key)
-        if text and not has_reference(text) and draft.put(setting, with_defaults(text)):
+        if not text or has_reference(text) or text.startswith("service:"):
+            continue
+        if draft.put(setting, with_defaults(text)):
             del draft.left[key]
+        else:
+            draft.note("changed", key, f"{key} is kept in run.compose, unchecked. {draft.refusal(setting, text)}")
     if not has_reference(draft.left.get("privileged", "")) and is_true(draft.left.pop("privileged", None)):
         draft.put("run.privileged", True)
     _network(draft)
@@ -151,12 +155,15 @@ def _carry_list(draft: Draft, key: str, entries: list[Any]) -> None:
 
 
 def _environment(draft: Draft) -> None:
-    for name, value in list(draft.environment.items()):
-        # In run.env a bare name would be empty where Compose leaves it unset, which only a secret can afford.
-        if value is None and not is_secret(name, "-"):
-            continue
-        if draft.put("run.env", {name: f"${{{name}}}" if value is None else value}):
-            del draft.environment[name]
+    # In run.env a bare name would be empty where Compose leaves it unset, which only a secret can afford.
+    given = {
+        name: f"${{{name}}}" if value is None else value
+        for name, value in draft.environment.items()
+        if value is not None or is_secret(name, "-")
+    }
+    if fitting := {name: value for name, value in given.items() if not draft.refusal("run.env", {name: value})}:
+        draft.put("run.env", fitting)
+    draft.left["environment"] = {name: value for name, value in draft.environment.items() if name not in fitting}
     if "env_file" in draft.left:
         draft.note("changed", "env_file", "env_file is not read or copied. It is in run.compose, for Compose only.")
 

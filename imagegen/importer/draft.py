@@ -58,6 +58,7 @@ class Draft:
         self.left.setdefault("environment", {})
         self.values: dict[str, Any] = {}
         self.notes: list[Note] = []
+        self.held_secrets: set[str] = set()  # the keys whose values were replaced by references
 
     @property
     def environment(self) -> dict[str, str | None]:

@@ -81,7 +81,7 @@ class Source:
     @property
     def hint(self) -> str:
         """What tells the family: the base, or as much of it as is written."""
-        return self.base or re.sub(r"\$\{[^}]*\}|\$\w+", "x", self.image or "") or "scratch"
+        return self.base or re.sub(r"\$\{[^{}]*\}|\$\w+", "x", self.image or "") or "scratch"
 
     @property
     def is_for_training(self) -> bool:
@@ -156,9 +156,10 @@ class Source:
         defaults = {name: None for name in _AS_SETTINGS if self.arguments.get(name) and name not in self.written}
         for name, text in {**defaults, **self.written}.items():
             key, text = f"build.args.{name}", f"${{{name}}}" if text is None and name not in defaults else text
-            if name in PROXY_VARIABLES:
-                draft.note("changed", key, f"{name} is dropped: a build takes the host's proxy, or build.proxy.")
-            elif text and has_reference(text) and is_secret(name, "-") and draft.put(f"build.secrets.{name}", text):
+            is_private = text and has_reference(text) and (key in draft.held_secrets or is_secret(name, "-"))
+            if name in PROXY_VARIABLES or (name.endswith("INDEX_URL") and text and with_defaults(text) is None):
+                draft.note("changed", key, f"{name} is dropped: a build takes the host's proxy and indexes by itself.")
+            elif is_private and draft.put(f"build.secrets.{name}", text):
                 draft.note("wrong", key, f"{name} would stay in the image's history. It is now in build.secrets.")
             elif (value := self.arguments[name] if text is None else draft.fixed(key, text)) is None:
                 continue

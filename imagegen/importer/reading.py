@@ -16,7 +16,7 @@ from imagegen.matrix.sources import inside
 from imagegen.render import quoting
 from imagegen.render.layout import dotted, owner_of
 from imagegen.textfile import read_text, shown
-from imagegen.yamlfile import Document, parse_yaml
+from imagegen.yamlfile import Document, Unquoted, parse_yaml
 
 MAX_SERVICES = 500
 MAX_FILES = 50
@@ -36,7 +36,7 @@ _SHAPES: Mapping[str, tuple[type, ...]] = {
     "deploy.resources.reservations.devices": (list,),
 }
 _LISTS_OF_TEXT = ("command", "entrypoint", "group_add", "cap_add", "security_opt", "build.tags", "build.platforms")
-_SHAPE_NAMES = {str: "a single value", list: "a list", dict: "a mapping"}
+_SHAPE_NAMES: Mapping[type, str] = {str: "a single value", list: "a list", dict: "a mapping"}
 
 
 @dataclass
@@ -224,9 +224,14 @@ def _mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def _as_text(value: str) -> str:
+    """Compose hands an unquoted True on as `true`."""
+    return value.lower() if isinstance(value, Unquoted) and value.lower() in ("true", "false") else str(value)
+
+
 def _variables(written: Any) -> dict[str, str | None]:
     if isinstance(written, dict):
-        return {name: None if value is None else str(value) for name, value in written.items()}
+        return {name: None if value is None else _as_text(value) for name, value in written.items()}
     return {name: value if equals else None for name, equals, value in (item.partition("=") for item in written)}
 
 

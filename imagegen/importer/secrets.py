@@ -40,6 +40,7 @@ class _Scrubber:
         while self.variables.setdefault(variable, secret) != secret:
             count += 1
             variable = f"{first}_{count}"
+        self.draft.held_secrets.add(key)
         self.draft.note("wrong", key, f"{key} spells out a secret. It was not copied: export {variable} in its place.")
         return f"${{{variable}}}"
 

@@ -110,7 +110,7 @@ def _as_written(shape: Schema, scalar: Schema) -> Schema:
             return {"type": "object"}
         return {"type": "object", "additionalProperties": _either(_as_written(values, scalar), _NULL)}
     if kind == "integer":
-        bounds = {key: shape[key] for key in ("minimum", "maximum") if key in shape}
+        bounds: Schema = {key: shape[key] for key in ("minimum", "maximum") if key in shape}
         return {"type": ["integer", "string"], "pattern": "^[0-9]+$", **bounds}
     if kind == "boolean":
         return _either({"enum": [True, False, 0, 1]}, _any_case(_TRUTH_WORDS))
@@ -161,7 +161,7 @@ def schema() -> Schema:
     in_a_mapping: Schema = {f"^({mappings})\\.": {}}  # such as run.env.NCCL_DEBUG
     axes = {s.key: {"description": s.description, **_one_or_more(_reference(s.key))} for s in every}
     entries = {"type": ["array", "null"], "items": _reference("entry")}
-    own = {
+    own: dict[str, Schema] = {
         "version": {"enum": [int(FORMAT_VERSION), FORMAT_VERSION]},
         "name": {"type": [*_SCALARS, "null"]},
         "matrix": {

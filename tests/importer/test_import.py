@@ -140,6 +140,12 @@ def test_what_is_wrong_is_listed(service, keys, message):
     assert message in service(**keys).said("wrong")
 
 
+def test_a_value_that_fits_no_setting_is_kept_and_reported(service):
+    outcome = service(ipc="hots")
+    assert outcome.run["compose"] == {"ipc": "hots"}
+    assert "Did you mean host?" in outcome.said("changed")
+
+
 def test_top_level_networks_secrets_and_volumes(service):
     top = {
         "networks": {"fabric": {"external": True, "name": "ib"}},
@@ -213,6 +219,12 @@ def test_secrets_in_other_files_and_in_the_shell_stay_there(project, service, mo
     assert outcome.run["env"] == outcome.matrix["build"]["secrets"] == {"HF_TOKEN": "${HF_TOKEN}"}
 
 
+def test_a_secret_build_argument_becomes_a_build_secret(service):
+    arguments = {"HUB_KEY": SECRET, "PIP_INDEX_URL": f"https://me:{SECRET}@example.com", "FLAVOUR": "small"}
+    build = service(build={"args": arguments}).matrix["build"]
+    assert build == {"secrets": {"HUB_KEY": "${HUB_KEY}"}, "args": {"FLAVOUR": "small"}}
+
+
 def test_what_only_looks_like_a_secret_is_kept(service):
     command = "python a.py --tokenizer gpt2 --max_token 512 --pad_token eos --json-key text --token_file /run/t"
     variables = {"TOKENIZERS_PARALLELISM": "false", "HF_TOKEN_PATH": "/run/t", "REPO": "ssh://git@example.com/r"}
@@ -261,6 +273,8 @@ def test_unquoted_scalars_are_read_as_typed(imported):
         ("services:\n  a:\n    volumes: x", "compose.yaml:3  volumes: expected a list"),
         ("services:\n  a:\n    environment:\n      - A: b", "each entry is a single value"),
         ("services:\n\ta: {}", "compose.yaml:2  is indented with a tab"),
+        ("```yaml\nservices: {}\n```", "Markdown fence"),
+        ("version:\xa0'3'\nservices:\n  a: {}", "compose.yaml:1  has a no-break space"),
         ("services：\n", "full-width colon"),
         ("services: {}\n---\nservices: {}", "several YAML documents"),
         ("services: {a: {extends: b}, b: {extends: a}}", "goes in a circle"),

@@ -4,7 +4,7 @@ x-environment: &environment
   HF_TOKEN: ${HF_TOKEN}
   NCCL_DEBUG: ${NCCL_DEBUG:-WARN}
   PRICE: $$5
-  SEED: 051x
+  DEBUG: True
 
 services:
   train:
