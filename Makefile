@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):$(CURDIR)/.tools/bin
 MATRICES := $(patsubst %,--matrix %,$(wildcard matrices/*.yaml))
 RIG := scripts/with-engine --private pytest -m rig --timeout 3600
 
-.PHONY: demo test lint unit render bench test-newest-clients test-pythons clean
+.PHONY: demo test lint unit render bench test-newest-clients test-pythons playwright clean
 
 demo: $(VENV)/installed
 	scripts/with-engine scripts/demo
@@ -25,6 +25,8 @@ unit: $(VENV)/installed .tools/installed
 
 render: $(VENV)/installed
 	$(VENV)/bin/imagegen render $(MATRICES)
+	$(VENV)/bin/imagegen ci github $(MATRICES)
+	$(VENV)/bin/python scripts/generate-reference
 
 bench: $(VENV)/installed
 	scripts/with-engine python bench/scale.py
@@ -37,13 +39,19 @@ rig-%: $(VENV)/installed .tools/installed
 
 RIG_ngc := tests/building/test_ngc_stand_in.py
 RIG_families := tests/families
-RIG_jobs := tests/jobs
+RIG_frameworks := tests/jobs/test_frameworks.py
+RIG_gpu := tests/jobs/test_gpu.py
 RIG_slurm := tests/export/test_slurm_rig.py
 RIG_kubernetes := tests/export/test_kubernetes_rig.py
 RIG_ansible := tests/export/test_ansible_rig.py
 RIG_podman := tests/engine/test_podman_rig.py
+RIG_pipeline := tests/ci/test_shared_ops_rig.py
 RIG_browser := tests/report
 RIG_engine := tests/building/test_engine_rig.py
+
+rig-browser: playwright
+playwright: $(VENV)/installed
+	$(VENV)/bin/pip install --quiet playwright==1.66.1
 
 test-newest-clients: $(VENV)/installed .tools/installed
 	scripts/with-engine --private scripts/with-newest-clients pytest -m engine $(PYTEST)

@@ -156,12 +156,9 @@ def main():
     print(f"| Size added to the base | {sizes[0]:.0f} MB | {sizes[1]:.0f} MB | {sizes[1] / sizes[0]:.2f} |")
     steps = [1000 * min(run[side]["seconds"] for run in runs) for side in (0, 1)]
     same = "identical" if len({side["digest"] for run in runs for side in run}) == 1 else "DIFFERENT"
-    print(
-        f"| CPUAdam step, 20 M weights ({same} results) | {steps[0]:.1f} ms | {steps[1]:.1f} ms | {steps[0] / steps[1]:.2f}× |"
-    )
-    print(
-        f"| Changing `pip`, `env`, `copy` and the launcher | | {found['edit']:.0f} s | {found['recompiled']} op steps ran |"
-    )
+    work = f"CPUAdam step, 20 M weights ({same} results)"
+    print(f"| {work} | {steps[0]:.1f} ms | {steps[1]:.1f} ms | {steps[0] / steps[1]:.2f}× |")
+    print(f"| New `pip`, `env`, `copy` and launcher | | {found['edit']:.0f} s | {found['recompiled']} op builds |")
     print(f"| `build` when nothing changed | | {found['idle']:.1f} s | {found['idle work']} builds or containers |")
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from imagegen import references
 from imagegen.matrix.settings import Run
+from imagegen.runtime.launchers import SSH_LAUNCHERS
 
-SSH_LAUNCHERS = ("mpirun", "deepspeed-ssh")
 STOP_SECONDS = 30  # a little more than the launcher's own grace period
 STACK_BYTES = 64 * 1024 * 1024  # with an unlimited stack, NCCL's threads would get only 2 MB
 

@@ -3,9 +3,9 @@
 family: ngc
 matrix:
   ngc: ["24.06", "24.07", "25.06"]
-deepspeed: "0.16.9"
-# A list is a promise: the build fails unless each is installed. SparseAttention cannot be built with torch 2.
-ops: [FusedAdam, FusedLamb, CPUAdam, CPULion, Transformer, TransformerInference, StochasticTransformer, Quantizer, RandomLTD]
+deepspeed: "0.19.8"
+# A list is a promise: the build fails unless each is installed. `all` is every op that can be built.
+ops: [FusedAdam, CPUAdam]
 gpus: [A100, H100]
 image: imagegen/ngc
 tag: "{ngc}-ds{deepspeed}"

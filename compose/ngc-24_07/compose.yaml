@@ -2,7 +2,7 @@
 name: ngc-24_07
 services:
   node0:
-    image: imagegen/ngc:24.07-ds0.16.9
+    image: imagegen/ngc:24.07-ds0.19.8
     build:
       context: ../../dockerfiles/ngc-24_07
       dockerfile: Dockerfile

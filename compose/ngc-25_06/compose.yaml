@@ -2,7 +2,7 @@
 name: ngc-25_06
 services:
   node0:
-    image: imagegen/ngc:25.06-ds0.16.9
+    image: imagegen/ngc:25.06-ds0.19.8
     build:
       context: ../../dockerfiles/ngc-25_06
       dockerfile: Dockerfile

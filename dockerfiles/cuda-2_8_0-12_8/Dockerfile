@@ -89,7 +89,7 @@ RUN --mount=type=bind,from=imagegen,source=provision,target=/run/imagegen/provis
         '--exclude=fused_glu=first appears in DeepSpeed 0.20.2' \
         '--exclude=reflow_cpu_adam=first appears in DeepSpeed 0.20.2' \
         '--exclude=reflow_cpu_lion=first appears in DeepSpeed 0.20.2' \
-        '--exclude=sparse_attn=was removed after DeepSpeed 0.19.6' --needs=cutlass_ops=deepspeed-kernels \
+        '--exclude=sparse_attn=needs torch >=1.5,<2.0, not 2.8.0' --needs=cutlass_ops=deepspeed-kernels \
         --needs=evoformer_attn=nvidia-cutlass --needs=ragged_device_ops=deepspeed-kernels
 
 

@@ -39,7 +39,7 @@ RUN --mount=type=bind,from=imagegen,source=provision,target=/run/imagegen/provis
 # DS_BUILD_OPS=1 builds each op that can be built; an op's own argument wins over it.
 # Change CACHEBUST to fetch a git ref again.
 FROM framework AS ops
-ARG DEEPSPEED_VERSION=0.16.9
+ARG DEEPSPEED_VERSION=0.19.8
 ARG DEEPSPEED_REPOSITORY=https://github.com/deepspeedai/DeepSpeed.git
 ARG DEEPSPEED_INSTALL_FLAGS
 ARG CPU_TARGET
@@ -48,7 +48,7 @@ ARG DS_BUILD_OPS=0
 ARG DS_BUILD_AIO
 ARG DS_BUILD_CPU_ADAGRAD
 ARG DS_BUILD_CPU_ADAM=1
-ARG DS_BUILD_CPU_LION=1
+ARG DS_BUILD_CPU_LION
 ARG DS_BUILD_CUSTOM_COLLECTIVE
 ARG DS_BUILD_CUTLASS_OPS
 ARG DS_BUILD_DEEP_COMPILE
@@ -56,22 +56,22 @@ ARG DS_BUILD_EVOFORMER_ATTN
 ARG DS_BUILD_FP_QUANTIZER
 ARG DS_BUILD_FUSED_ADAM=1
 ARG DS_BUILD_FUSED_GLU
-ARG DS_BUILD_FUSED_LAMB=1
+ARG DS_BUILD_FUSED_LAMB
 ARG DS_BUILD_FUSED_LION
 ARG DS_BUILD_GDS
 ARG DS_BUILD_INFERENCE_CORE_OPS
 ARG DS_BUILD_PIN_MEMORY
-ARG DS_BUILD_QUANTIZER=1
+ARG DS_BUILD_QUANTIZER
 ARG DS_BUILD_RAGGED_DEVICE_OPS
 ARG DS_BUILD_RAGGED_OPS
-ARG DS_BUILD_RANDOM_LTD=1
+ARG DS_BUILD_RANDOM_LTD
 ARG DS_BUILD_REFLOW_CPU_ADAM
 ARG DS_BUILD_REFLOW_CPU_LION
 ARG DS_BUILD_SPARSE_ATTN
 ARG DS_BUILD_SPATIAL_INFERENCE
-ARG DS_BUILD_STOCHASTIC_TRANSFORMER=1
-ARG DS_BUILD_TRANSFORMER=1
-ARG DS_BUILD_TRANSFORMER_INFERENCE=1
+ARG DS_BUILD_STOCHASTIC_TRANSFORMER
+ARG DS_BUILD_TRANSFORMER
+ARG DS_BUILD_TRANSFORMER_INFERENCE
 ARG DS_BUILD_UTILS
 ARG CACHEBUST=1
 RUN --mount=type=bind,from=imagegen,source=provision,target=/run/imagegen/provision \
@@ -83,13 +83,10 @@ RUN --mount=type=bind,from=imagegen,source=provision,target=/run/imagegen/provis
     bash /run/imagegen/provision/step.sh deepspeed_wheel "$CPU_TARGET" --deepspeed="$DEEPSPEED_VERSION" \
         --repository="$DEEPSPEED_REPOSITORY" --archs="$GPU_ARCHS" --accelerator=cuda \
         '--exclude=custom_collective=first appears in DeepSpeed 0.20.2' \
-        '--exclude=evoformer_attn=asks GPU 0 for its architecture while DeepSpeed 0.16.9 compiles it, and a build has no GPU' \
         '--exclude=fused_glu=first appears in DeepSpeed 0.20.2' \
-        '--exclude=pin_memory=first appears in DeepSpeed 0.19.5' \
         '--exclude=reflow_cpu_adam=first appears in DeepSpeed 0.20.2' \
         '--exclude=reflow_cpu_lion=first appears in DeepSpeed 0.20.2' \
-        '--exclude=sparse_attn=needs torch >=1.5,<2.0, not 2.4.0a0+f70bd71a48' \
-        '--exclude=utils=first appears in DeepSpeed 0.17.1' --needs=cutlass_ops=deepspeed-kernels \
+        '--exclude=sparse_attn=needs torch >=1.5,<2.0, not 2.4.0a0+f70bd71a48' --needs=cutlass_ops=deepspeed-kernels \
         --needs=evoformer_attn=nvidia-cutlass --needs=ragged_device_ops=deepspeed-kernels
 
 
@@ -114,8 +111,8 @@ RUN --mount=type=bind,from=imagegen,source=provision,target=/run/imagegen/provis
     bash /run/imagegen/provision/step.sh provision finish torch deepspeed
 ARG REGISTRY OWNER LABEL VERSION
 LABEL org.opencontainers.image.title=ngc \
-      org.opencontainers.image.version=24.06-ds0.16.9 \
-      org.opencontainers.image.description="ngc 24.06, cuda 12.5.0, torch 2.4.0a0+f70bd71a48, python 3.10, os ubuntu22.04, deepspeed 0.16.9" \
+      org.opencontainers.image.version=24.06-ds0.19.8 \
+      org.opencontainers.image.description="ngc 24.06, cuda 12.5.0, torch 2.4.0a0+f70bd71a48, python 3.10, os ubuntu22.04, deepspeed 0.19.8" \
       org.opencontainers.image.base.name="${REGISTRY}/${OWNER}/${LABEL}:${VERSION}"
 ENTRYPOINT ["imagegen-launch", "run", "--"]
 CMD ["bash"]

@@ -12,7 +12,7 @@ from imagegen.building.fingerprint import FINGERPRINT, Fingerprint, Fingerprints
 from imagegen.building.options import BuildOptions
 from imagegen.building.request import Filled, fill
 from imagegen.engine import registry
-from imagegen.engine.client import Engine, EngineError, LocalImage
+from imagegen.engine.client import Engine, EngineError, LocalImage, made_here
 from imagegen.host.facts import Host
 from imagegen.image import Image
 from imagegen.matrix.loader import Matrix
@@ -95,8 +95,9 @@ def plan(
 
 def remote_digests(engine: Engine, refs: Iterable[str]) -> dict[str, str]:
     """Of those that a registry has and will tell about."""
-    found = {}
-    for ref in refs:
+    found, refs = {}, list(refs)
+    local = engine.images(refs) if engine.info_if_running() else {}
+    for ref in (ref for ref in refs if not made_here(ref, local.get(ref))):
         try:
             found[ref] = registry.digest(engine, ref)
         except EngineError:

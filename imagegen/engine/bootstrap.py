@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from imagegen.engine.client import Engine
+from imagegen.engine.client import LOCAL_ONLY, Engine
 from imagegen.errors import ImagegenError, MachineError
 from imagegen.redaction import Redactor
 
@@ -49,5 +49,5 @@ def bootstrap(engine: Engine, ref: str, suite: str, mirror: str | None, packages
         if result.returncode:
             tail = "\n".join(result.stderr.splitlines()[-10:])
             raise ImagegenError(f"mmdebstrap failed:\n{Redactor()(tail)}")
-        changes = ["--change", f"ENV PATH={_PATH}", "--change", 'CMD ["bash"]']
+        changes = [f"--change={line}" for line in (f"ENV PATH={_PATH}", 'CMD ["bash"]', f"LABEL {LOCAL_ONLY}={ref}")]
         engine.output("import", *changes, os.fspath(archive), engine.full_name(ref))

@@ -16,6 +16,7 @@ from imagegen.errors import ImagegenError, MachineError
 
 OLDEST = {"buildx": (0, 13), "compose": (2, 26)}
 INSTALL = "Install Docker Engine with its buildx and compose plugins: https://docs.docker.com/engine/install/"
+LOCAL_ONLY = "imagegen.local-only"  # its value is the image's own name, since derived images inherit labels
 _GONE = re.compile(r"Cannot connect to the Docker daemon|failed to connect to the docker API|error during connect")
 _ANSWER_SECONDS = 10
 
@@ -46,6 +47,11 @@ class LocalImage:
     digest: str  # the manifest's where the engine knows it, else the image's id
     has_manifest: bool
     labels: Mapping[str, str]
+
+
+def made_here(ref: str, image: LocalImage | None) -> bool:
+    """Whether this is a base that no registry has, so that none should be asked for a namesake."""
+    return image is not None and _short(image.labels.get(LOCAL_ONLY, "")) == _short(ref)
 
 
 def version_numbers(text: str) -> tuple[int, ...]:

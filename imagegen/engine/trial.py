@@ -11,7 +11,7 @@ from pathlib import Path
 from imagegen.engine.buildx import Builder
 from imagegen.engine.client import EngineInfo
 from imagegen.image import Image
-from imagegen.render.devices import every_numbered
+from imagegen.render.devices import every_numbered, granting_variable
 from imagegen.runtime import sysroot
 
 _SCRIPT = Path(__file__).parent.parent / "provision" / "trial.py"
@@ -48,7 +48,7 @@ def try_image(builder: Builder, image: Image, ref: str, on_line: Callable[[str],
     if not devices:
         environment.update({name: value for name, value in stack.build_env.items() if "$" not in value})
         # The default runtime may be NVIDIA's, which would refuse to start without a GPU.
-        environment.update({stack.devices.visible: "void"} if stack.devices.driver and stack.devices.visible else {})
+        environment.update({granting_variable(stack.devices): "void"} if stack.devices.driver else {})
     # With a base of the user's own, or a torch that may move, the catalog's version is no promise.
     promised = (
         (stack.installs or not image.settings.base)

@@ -15,8 +15,8 @@ from imagegen.building.pipeline import failure_of
 from imagegen.building.plan import remote_digests
 from imagegen.building.request import fill
 from imagegen.building.results import Listener
-from imagegen.engine.buildx import Builder
 from imagegen.engine.client import Engine
+from imagegen.engine.finding import builder_of
 from imagegen.engine.progress import Progress
 from imagegen.errors import ImagegenError
 from imagegen.host.facts import Host
@@ -67,7 +67,8 @@ class Resolver:
         base = base_of(image)
         if base not in lock.bases and "@" not in base:
             local = self.engine.images([base]).get(base)
-            found = remote_digests(self.engine, [base]).get(base) or (local and local.has_manifest and local.digest)
+            in_use = local.digest if local and local.has_manifest else None
+            found = (remote_digests(self.engine, [base]).get(base) if self.fresh or not in_use else None) or in_use
             if found:
                 lock.bases[base] = found
             elif local:
@@ -115,7 +116,7 @@ class Resolver:
                 fresh_stages=self._fresh_stages(text),
             )
             progress = Progress()
-            if not Builder(self.engine).build(request, lambda line: progress.feed(redact(line))):
+            if not builder_of(self.engine).build(request, lambda line: progress.feed(redact(line))):
                 failure = failure_of(progress)
                 raise ImagegenError("\n".join([f"{image.id}: {failure}", *failure.tail]))
             return {path.stem: json.loads(path.read_text()) for path in (folder / "state").glob("*.json")}

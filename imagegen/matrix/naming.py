@@ -39,6 +39,12 @@ def shown(value: Any) -> str:
     return without_credentials(str(value))
 
 
+def _spelling(key: str, text: str) -> str:
+    if key == "platform":
+        return text.replace("linux/", "")
+    return text.lower().replace(" ", "") if key in _ANY_CASE else text
+
+
 def words(choice: Choice, overrides: Mapping[str, Any], *, image_only: bool = False) -> Words | None:
     """None if the choice has nothing to say. A value that --set replaces is named as set."""
     items = [
@@ -50,7 +56,7 @@ def words(choice: Choice, overrides: Mapping[str, Any], *, image_only: bool = Fa
         return None
     if choice.label and not (image_only and any(key in NOT_IN_THE_IMAGE for key in choice.layer.values)):
         return Words(choice.label, choice.label, None if re.fullmatch(r"[a-z0-9_-]+", choice.label) else choice.label)
-    texts = [shown(value).lower().replace(" ", "") if key in _ANY_CASE else shown(value) for key, value in items]
+    texts = [_spelling(key, shown(value)) for key, value in items]
     says_which = len(items) == 1 and items[0][0] == choice.axis
     lossless = all(map(_LOSSLESS.fullmatch, texts)) and (says_which or all("." not in key for key, _ in items))
     exact = None if lossless else repr([(key, text) for (key, _), text in zip(items, texts, strict=True)])

@@ -8,12 +8,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import ConfigDict, Field, with_config
 
 from imagegen.matrix import values as v
+from imagegen.runtime.launchers import LAUNCHERS
 
 T = TypeVar("T")
 _closed = with_config(ConfigDict(extra="forbid"))
 
 TOOLS = ("ssh", "mpi", "rdma", "nccl-tests")
-LAUNCHERS = ("none", "torchrun", "deepspeed", "deepspeed-ssh", "mpirun", "paddle", "msrun", "oneflow", "ranks")
 
 
 def _setting(default: T, description: str) -> T:
@@ -126,7 +126,9 @@ class Run:
     )
     launcher_args: v.Command = _setting((), "Further arguments for the launcher.")
     nodes: Annotated[int, Field(ge=1, le=65536)] | None = _setting(None, "The number of containers on one host.")
-    hosts: v.Hosts = _setting((), "One container runs on each of these hosts; the first is the master.")
+    hosts: v.Hosts = _setting(
+        (), "One container runs on each of these hosts; the first is the master. Takes gpu[01-08]."
+    )
     procs_per_node: v.Count | None = _setting(None, "Ranks on each node. Default: one for each device.")
     devices: Annotated[tuple[Annotated[v.Text, v.matching(r"[\w-]+", "a device's id")], ...], v.OneOrMany] = _setting(
         ("all",), "Device ids on each host, `all` or `none`."

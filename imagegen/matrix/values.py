@@ -16,6 +16,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from imagegen import references
 from imagegen.errors import did_you_mean
 from imagegen.matrix.sizes import parse_size
+from imagegen.runtime import nodelist
+from imagegen.runtime.errors import LaunchError
 from imagegen.yamlfile import Unquoted
 
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
@@ -226,6 +228,17 @@ def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(values))
 
 
+def _nodelists(value: Any) -> Any:
+    """Slurm's ranges, such as gpu[01-08], become their hosts."""
+    items = _listed(value)
+    if not isinstance(items, list) or not items or not all(isinstance(item, str) for item in items):
+        return value
+    try:
+        return nodelist.expand(",".join(items), "the list")
+    except LaunchError as error:
+        raise ValueError(f"{str(error).removeprefix('the list: ')}.") from None
+
+
 def _hosts(hosts: tuple[str, ...]) -> tuple[str, ...]:
     seen = set()
     for host in hosts:
@@ -278,5 +291,7 @@ Pairs = BeforeValidator(_pairs, json_schema_input_type=dict[str, Text] | list[st
 Distinct = AfterValidator(_distinct)
 NotEmpty = Field(min_length=1)
 Lines = Annotated[tuple[Line, ...], OneOrMany]
-Hosts = Annotated[tuple[Host, ...], OneOrMany, AfterValidator(_hosts)]
+Hosts = Annotated[
+    tuple[Host, ...], BeforeValidator(_nodelists, json_schema_input_type=Text | list[Text]), AfterValidator(_hosts)
+]
 Command = Annotated[tuple[Text, ...], BeforeValidator(_command, json_schema_input_type=str | list[Text])]

@@ -21,6 +21,11 @@ def group_variable(group: str) -> str:
     return f"{group.upper()}_GID"
 
 
+def granting_variable(devices: Devices) -> str:
+    """That of the engine's driver. CUDA's own takes no `all`, and counts within what was granted."""
+    return f"{devices.driver}_VISIBLE_DEVICES".upper()
+
+
 def node_devices(image: Image, rank: int) -> Sequence[str] | None:
     """The ids that one container gets; None for all of the host's."""
     run = image.settings.run
@@ -41,8 +46,7 @@ def _optional(path: str) -> str:
 
 def device_keys(image: Image, rank: int) -> dict[str, Any]:
     devices, ids = image.stack.devices, node_devices(image, rank)
-    # The engine's driver has a variable of its own. CUDA's takes no `all`, and counts within what was granted.
-    visible = f"{devices.driver.upper()}_VISIBLE_DEVICES" if devices.driver else devices.visible
+    visible = granting_variable(devices) if devices.driver else devices.visible
     if ids is not None and not ids:
         # NVIDIA's bases ask for every GPU by themselves.
         return {"environment": {visible: "void"}} if devices.driver else {}

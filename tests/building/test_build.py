@@ -62,7 +62,7 @@ def test_a_failure_shows_its_step_and_leaves_no_tag_while_keep_going_builds_the_
             "name": "broken",
             "steps": "echo 'raise OSError(1)' > /usr/local/lib/python3.11/dist-packages/torch/__init__.py",
         },
-        {"name": "good"},
+        {"name": "good", "env": {"A": "1"}},
     ]
     project.write("m.yaml", {**tiny, "matrix": {"case": cases}})
     assert statuses(project, "--jobs", "1", code=1) == ["failed", "skipped", "skipped", "skipped"]
@@ -112,13 +112,13 @@ def test_a_base_that_is_not_what_the_catalog_believed(project, tiny):
     assert "warning: " in project.run("build", "-m", "m.yaml").stdout
 
 
-def test_shared_stages_are_built_once(project, tiny):
+def test_shared_stages_are_built_once(project, tiny, docker):
     shared = {"unpin": "triton", "build": {"args": {"ONLY_HERE": tiny["image"]}}}
     project.write("m.yaml", {**tiny, **shared, "matrix": {"steps": ["echo a", "echo b", "echo c"]}})
     assert statuses(project, "--jobs", "3") == ["built"] * 3
-    record = json.loads((project / ".imagegen/last-build.json").read_text())["images"]
-    states = [step["state"] for image in record for step in image["steps"] if "RUN unpin" in step["name"]]
-    assert sorted(states) == ["cached", "cached", "done"]
+    refs = docker("image", "ls", "--format", "{{.Repository}}:{{.Tag}}", tiny["image"]).split()
+    written = [docker("run", "--rm", ref, "stat", "-c", "%y", "/etc/imagegen/protected.json") for ref in refs]
+    assert written == written[:1] * 3
 
 
 def test_ctrl_c_stops_cleanly_and_the_next_run_resumes(project, tiny, docker):

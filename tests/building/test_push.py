@@ -20,7 +20,11 @@ def test_only_good_images_are_pushed_and_only_once(project, tiny, registry, dock
     broken = "echo 'raise OSError(1)' > /usr/local/lib/python3.11/dist-packages/torch/__init__.py"
     project.write(
         "m.yaml",
-        {**tiny, "image": repository, "matrix": {"case": [{"name": "good"}, {"name": "bad", "steps": broken}]}},
+        {
+            **tiny,
+            "image": repository,
+            "matrix": {"case": [{"name": "good", "env": {"A": "1"}}, {"name": "bad", "steps": broken}]},
+        },
     )
     good, bad = push(project, "--keep-going", "--provenance", "--cache", f"{repository}-cache", code=1)
     assert [(image["status"], image["pushed"]) for image in (good, bad)] == [("built", True), ("failed", False)]

@@ -44,8 +44,11 @@ def test_planted_tokens_work_in_the_build_and_are_found_nowhere(project, tiny, r
             **tiny,
             "image": f"{registry}/{tiny['image']}",
             "pip": package,
-            # The second line proves the proxy: the index itself would refuse a request with no login.
-            "steps": f"echo $A $(cat /run/secrets/B) $PIP_INDEX_URL $HTTP_PROXY\nno_proxy= NO_PROXY= {fetch}\necho ${{#A}} ${{#B}} > /lengths",
+            # The second step proves the proxy: the index itself would refuse a request with no login.
+            "steps": [
+                "echo $A $(cat /run/secrets/B) $PIP_INDEX_URL $HTTP_PROXY; echo ${#A} ${#B} > /lengths",
+                f"no_proxy= NO_PROXY= {fetch}",
+            ],
             "build": {"secrets": {"A": "$TOKEN", "B": str(tmp_path / "token")}},
         }
         project.write("m.yaml", matrix)

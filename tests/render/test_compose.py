@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from imagegen import api
-from support.matrices import compose, rendered
+from support.matrices import compose
 
 ROOT = Path(__file__).parents[2]
 NGC = {"family": "ngc", "ngc": "24.07"}
@@ -52,7 +52,7 @@ def test_no_devices(project):
 
 
 def test_hosts_get_one_service_on_the_hosts_network(project):
-    [service] = compose(project, {**NGC, "run": {"hosts": ["051", "052"], "command": "x"}})["services"].values()
+    [service] = compose(project, {**NGC, "run": {"hosts": ["05[1-2]"], "command": "x"}})["services"].values()
     assert (service["network_mode"], service["environment"]["IMAGEGEN_HOSTS"]) == ("host", "051,052")
 
 
@@ -100,11 +100,8 @@ def test_paths_keep_pointing_at_the_same_place(project):
 
 
 def test_the_compose_key_is_merged_as_written(project):
-    rendered(
-        project,
-        "family: ngc\nrun: {nodes: 2, compose: {init: true, cpus: 1.5, mac_address: 02:42, environment: [A=1], labels: {v: 3.10}}}",
-    )
-    service = compose(project, (project / "m.yaml").read_text())["services"]["node1"]
+    extra = "{init: true, cpus: 1.5, mac_address: 02:42, environment: [A=1], labels: {v: 3.10}}"
+    service = compose(project, f"family: ngc\nrun: {{nodes: 2, compose: {extra}}}")["services"]["node1"]
     assert (service["init"], service["cpus"], service["mac_address"], service["labels"]) == (
         True,
         1.5,

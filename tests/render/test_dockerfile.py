@@ -92,7 +92,7 @@ def test_jobs_do_not_enter_the_cache_key(project):
 
 
 def test_the_builders_cpu_is_in_the_cache_key_only_when_native(project):
-    assert "BUILD_CPU" not in dockerfile(project, NGC)
+    assert "IMAGEGEN_BUILD_CPU" not in dockerfile(project, NGC)
     assert "ARG IMAGEGEN_BUILD_CPU" in stages(dockerfile(project, {**NGC, "cpu_target": "native"}))["ops"][1]
     assert re.search(r"IMAGEGEN_BUILD_CPU=\w{12}", (project / "compose/m/.env").read_text())
 

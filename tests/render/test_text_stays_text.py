@@ -68,7 +68,11 @@ def test_through_compose_into_a_built_image_and_its_container(project, tiny, doc
     name = text.replace("\\", "")  # COPY takes a backslash in its source as a pattern's escape
     project.write(f"{name}/f", b"copied")
     project.write(f"{name}/env.sh", b"export SOURCED=yes")
-    report = "import json, os, sys; json.dump([sys.argv[1:], dict(os.environ), os.getcwd(), {n: open(n).read() for n in ('f', '/step', '/argument')}], open(sys.argv[1] + '/seen', 'w'))"
+    report = """if True:
+        import json, os, sys
+        files = {name: open(name).read() for name in ("f", "/step", "/argument")}
+        json.dump([sys.argv[1:], dict(os.environ), os.getcwd(), files], open(sys.argv[1] + "/seen", "w"))
+    """
     matrix = {
         **tiny,
         "name": f"{tiny['image']}{text.replace(chr(9), '')}",

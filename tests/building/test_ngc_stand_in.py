@@ -1,0 +1,42 @@
+"""The ngc family with real nvcc and no GPU. The base takes 13 GB, and is kept for the next run."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from imagegen.host.pip_config import pip_settings
+
+pytestmark = pytest.mark.rig
+BASE = "imagegen-test/ngc:1"
+
+
+@pytest.fixture
+def stand_in(docker, base_image):
+    if not docker("image", "ls", "--quiet", BASE):
+        bundle = pip_settings().get("cert")
+        certificates = [f"--secret=id=ca_bundle,src={bundle}", "--build-arg=PIP_CERT=/run/secrets/ca_bundle"]
+        # STAND_IN_WHEELS may name a folder with the large wheels, to spare their download.
+        wheels = os.environ.get("STAND_IN_WHEELS", "docker-image://scratch")
+        options = [f"--build-arg=BASE={base_image}", f"--build-context=wheels={wheels}", "--network=host"]
+        options += [*(certificates if bundle else ()), "--output=type=docker,compression=zstd,compression-level=1"]
+        docker("buildx", "build", *options, "--tag", BASE, Path(__file__).parents[1] / "stand_ins/ngc")
+    return BASE
+
+
+def test_the_shipped_matrix_builds_with_its_ops(project, stand_in, repository, docker):
+    settings = [f"base={stand_in}", f"image={repository}", "pip=six"]
+    arguments = ["--only", "ngc=24.07", *(f"--set={setting}" for setting in settings)]
+    [image] = project.json("build", "--matrix", "ngc.yaml", *arguments)["images"]
+    checks = {check["name"]: check["status"] for check in image["checks"]}
+    assert (image["status"], checks["fused_adam"], checks["fused_adam step"]) == ("built", "passed", "skipped")
+
+    def inside(script):
+        return docker("run", "--rm", "--network=none", image["ref"], "bash", "-c", script)
+
+    assert inside("echo $SET_BY_THE_BASE") == "yes"
+    assert {"six==1.16.0", "torch==2.14.1"} <= set(inside("pip freeze").split())
+    kernels = inside(
+        "grep -aoh 'arch sm_[0-9]*' /usr/local/lib/python3.11/dist-packages/deepspeed/ops/adam/fused_adam_op*"
+    )
+    assert set(kernels.splitlines()) == {"arch sm_80", "arch sm_90"}

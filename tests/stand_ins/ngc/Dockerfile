@@ -1,0 +1,17 @@
+# Stands in for nvcr.io/nvidia/pytorch: real nvcc and a real CUDA torch in the system's Python, a constraint file,
+# an inherited architecture list that this nvcc would refuse, and an entrypoint that prints a banner.
+ARG BASE
+FROM ${BASE}
+RUN apt-get update && apt-get install -y --no-install-recommends g++ python3-dev && rm -rf /var/lib/apt/lists/*
+ENV PIP_BREAK_SYSTEM_PACKAGES=1 CUDA_HOME=/usr/local/cuda PATH=/usr/local/cuda/bin:$PATH
+ARG PIP_CERT
+RUN --mount=type=secret,id=ca_bundle --mount=type=bind,from=wheels,target=/wheels \
+    pip install --no-cache-dir --no-compile --find-links /wheels \
+        torch==2.14.1 'cuda-toolkit[nvcc,cccl,crt,nvvm]==13.0.3' numpy \
+ && ln -s /usr/local/lib/python3.11/dist-packages/nvidia/cu13 /usr/local/cuda && ln -s lib /usr/local/cuda/lib64 \
+ && for name in cudart curand cublas; do ln -sf /usr/local/cuda/lib/lib"$name".so.[0-9]* "/usr/local/cuda/lib/lib$name.so"; done \
+ && mkdir -p /etc/pip /opt/nvidia && echo 'six==1.16.0' > /etc/pip/constraint.txt \
+ && printf '#!/bin/bash\necho "== PyTorch =="\nexport SET_BY_THE_BASE=yes\nexec "$@"\n' > /opt/nvidia/nvidia_entrypoint.sh \
+ && chmod +x /opt/nvidia/nvidia_entrypoint.sh
+ENV PIP_CONSTRAINT=/etc/pip/constraint.txt TORCH_CUDA_ARCH_LIST="5.2 6.0 7.0 9.0+PTX"
+ENTRYPOINT ["/opt/nvidia/nvidia_entrypoint.sh"]
