@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from imagegen.doctor.probes import Hardware
 from imagegen.engine.buildah import CACHE_SEES_MOUNTS
 from imagegen.engine.client import INSTALL, OLDEST, EngineInfo, version_numbers
+from imagegen.engine.podman import is_usable_compose
 from imagegen.image import Devices, Finding
 from imagegen.matrix.sizes import GIB
 from imagegen.runtime.doctor.verdicts import FAILED, OK, SKIPPED, WARNING, Check, size_text
@@ -48,7 +49,7 @@ def podman_tools(version: str, compose: str, has_skopeo: bool) -> list[Check]:
     if version_numbers(version) < CACHE_SEES_MOUNTS:
         message = "a changed image is built from its first step, since this Podman's cache may miss a change"
         checks[0] = Check("cache", WARNING, message, f"use Podman {_dotted(CACHE_SEES_MOUNTS)} or newer")
-    if version_numbers(compose) < OLDEST["compose"]:
+    if not is_usable_compose(compose):
         fix = f"install docker-compose {_dotted(OLDEST['compose'])} or newer, and enable podman.socket"
         checks[1] = Check("compose", WARNING, "`podman compose` has nothing that `imagegen up` can use", fix)
     if not has_skopeo:

@@ -68,7 +68,7 @@ def _gpu_runtime(found: probes.Hardware, images: Sequence[Image], info: EngineIn
 def driver_findings(image: Image, catalog: Catalog, driver: str) -> Sequence[Finding]:
     """What the rules add once they know this driver."""
     # The toolkit is held: left open, it would be chosen anew to suit the driver, and that is not the image.
-    toolkit = FAMILIES[image.settings.family].toolkit
+    toolkit = FAMILIES[str(image.settings.family)].toolkit or ""
     held: dict[str, Any] = {toolkit: image.stack.versions[toolkit]} if toolkit in image.stack.versions else {}
     blind, knowing = (
         rules.judge(replace(image, settings=replace(image.settings, **held, driver=version)), catalog)

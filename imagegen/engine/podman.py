@@ -20,6 +20,11 @@ OLDEST_PODMAN = (4, 3)  # named build contexts, and secrets from variables
 _ANSWER_SECONDS = 30
 
 
+def is_usable_compose(version: str) -> bool:
+    """Some distributions' builds call themselves `dev`."""
+    return bool(version) and not () < version_numbers(version) < OLDEST["compose"]
+
+
 class Podman(Engine):
     program = "podman"
     how_to_install = INSTALL
@@ -56,7 +61,7 @@ class Podman(Engine):
     def require(self, plugin: str) -> None:
         if plugin != "compose":
             raise MachineError(f"this needs docker {plugin}, which Podman lacks. Run it with IMAGEGEN_ENGINE=docker.")
-        if version_numbers(self.compose_version()) < OLDEST[plugin]:
+        if not is_usable_compose(self.compose_version()):
             raise MachineError(
                 f"`podman compose` finds no docker-compose {'.'.join(map(str, OLDEST[plugin]))} or newer, and "
                 "podman-compose lacks options that `up` uses.\n"
@@ -104,6 +109,8 @@ class Podman(Engine):
         registries = os.environ.get("CONTAINERS_REGISTRIES_CONF")  # which older versions do not read themselves
         options = ["--override-os=linux", *([f"--registries-conf={registries}"] if registries else [])]
         command = ["skopeo", *options, "inspect", *wanted, f"docker://{self.full_name(ref)}"]
+        if ImageReference.parse(ref).registry == "localhost":  # Podman's word for "in no registry"
+            return subprocess.CompletedProcess(command, 1, "", "not found")
         try:
             return subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout, check=False

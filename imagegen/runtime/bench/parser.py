@@ -9,7 +9,7 @@ from .lines import RANK_LINE, own_lines
 from .results import Row, Run, Timing
 
 MAX_LOG_BYTES = 64 << 20
-MAX_ROWS = 100_000
+MAX_ROWS = 20_000
 
 _TOOL = "nccl-tests"
 _NUMBER = r"\d{1,18}(?:\.\d{1,18})?(?:[eE][+-]?\d\d?)?"
