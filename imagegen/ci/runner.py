@@ -118,9 +118,8 @@ def _use_own_config(registries: Iterable[str]) -> None:
     own = actions.job_folder("imagegen-docker")
     if shared == own:
         return
-    for name in ("buildx", "cli-plugins", "contexts"):
-        (shared / name).mkdir(parents=True, exist_ok=True)
-        (own / name).unlink(missing_ok=True)
+    (shared / "buildx").mkdir(parents=True, exist_ok=True)  # so that a builder made later is known to the next job
+    for name in set(os.listdir(shared)) - {"config.json", *os.listdir(own)}:
         (own / name).symlink_to(shared / name)
     config = json.loads(read_existing(shared / "config.json") or "{}")
     # An empty helper means this file, whatever store the runner has. Docker Hub goes by its old address here.

@@ -52,7 +52,7 @@ def rows(plan: Sequence[Mapping[str, Any]], results: Sequence[Built]) -> list[Ro
         if outcome in ("build", "push"):
             built = by_ref.get(item["ref"])
             if built is None:
-                outcome, why = "not finished", "its job was cancelled, ran out of time or lost its runner"
+                outcome, why = "not finished", "its job ended early or was cancelled; see its log"
             elif built.status == "failed":
                 outcome, why = "failed", built.reason
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -117,6 +118,7 @@ def _notes(images: Sequence[Image], scope: Scope, install: str | None, root: Pat
             yield f"{registry} has no ci.login, so the runner's own login is used."
 
 
+@functools.cache
 def _template() -> jinja2.Template:
     # GitHub's own expressions take the usual braces.
     environment = jinja2.Environment(

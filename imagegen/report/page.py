@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
@@ -62,6 +63,12 @@ def _spans(built: Built) -> list[tuple[str, float, float]]:
         else:
             spans.append((name, step.started, step.seconds))
     return spans
+
+
+def _contents(image: Image) -> str:
+    """The versions that the cell's own label does not give."""
+    versions = (f"{name} {text}" for name, text in image.stack.versions.items() if name not in ("os", *image.cell))
+    return " · ".join(versions)
 
 
 def _findings(images: Sequence[Image]) -> dict[str, list[Found]]:
@@ -132,6 +139,23 @@ def _inline(name: str) -> tuple[Markup, str]:
     return Markup(text), base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_clean,
+    )
+    environment.filters.update(duration=record.duration, size=record.size, verdict=verdict)
+    environment.filters.update(spans=_spans, contents=_contents)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("report.html.j2")
+
+
 def page(matrices: Sequence[Matrix], builds: Sequence[Built] = ()) -> str:
     """`matrices` are checked. Builds of images that they no longer hold are left out."""
     images = [image for matrix in matrices for image in matrix.images]
@@ -145,20 +169,11 @@ def page(matrices: Sequence[Matrix], builds: Sequence[Built] = ()) -> str:
     built_of = {image.id: by_name.get(image.id) or by_name.get(image.ref) for image in images}
     findings_of = _findings(images)
     findings = list({found.number: found for group in findings_of.values() for found in group}.values())
-    total = max((step.started + step.seconds for built in timeline for step in built.steps), default=0.0)
+    total = max((built.period[1] for built in timeline), default=0.0)
+    longest = max((built.period[1] - built.period[0] for built in timeline), default=0.0)
+    scale = total if total <= 6 * longest else longest  # on one long clock, each image would be a sliver
     data = {image.id: _details(image, findings_of[image.id], built_of[image.id]) for image in images}
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        finalize=_clean,
-    )
-    environment.filters.update(duration=record.duration, size=record.size, verdict=verdict, spans=_spans)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("report.html.j2").render(
+    return _template().render(
         mark=mark("a matrix and its last build"),
         version=__version__,
         style=_inline("report.css")[0],
@@ -175,6 +190,7 @@ def page(matrices: Sequence[Matrix], builds: Sequence[Built] = ()) -> str:
         statuses=Counter(built.status for built in timeline),
         phases=[name for name in PHASES if any(s.seconds and phase(s) == name for b in timeline for s in b.steps)],
         total=total,
-        ticks=_ticks(total),
+        scale=scale,
+        ticks=_ticks(scale),
         largest=max((built.size or 0 for built in timeline), default=0),
     )

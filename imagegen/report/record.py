@@ -50,6 +50,11 @@ class Built:
         return replace(built, steps=tuple(steps))
 
     @property
+    def period(self) -> tuple[float, float]:
+        ends = [time for step in self.steps for time in (step.started, step.started + step.seconds)]
+        return min(ends, default=0.0), max(ends, default=0.0)
+
+    @property
     def _instructions(self) -> list[Step]:
         return [step for step in self.steps if step.stage and not step.name.startswith("FROM ")]
 
@@ -78,15 +83,15 @@ def on_one_clock(builds: Sequence[Built]) -> list[Built]:
     """Times from 0, without the pauses between builds, as the record keeps images of earlier days."""
     shifts: dict[float, float] = {}
     shift, busy_until = 0.0, None
-    for step in sorted((step for built in builds for step in built.steps), key=lambda step: step.started):
-        if busy_until is None or step.started > busy_until + _LONGEST_PAUSE:
-            shift += step.started - (busy_until or 0)
-        shifts[step.started] = shift
-        busy_until = max(busy_until or 0, step.started + step.seconds)
-    return [
-        replace(built, steps=tuple(replace(s, started=s.started - shifts[s.started]) for s in built.steps))
-        for built in builds
-    ]
+    for start, end in sorted(built.period for built in builds if built.steps):
+        if busy_until is None or start > busy_until + _LONGEST_PAUSE:
+            shift += start - (busy_until or 0)
+        shifts[start], busy_until = shift, max(busy_until or 0, end)
+    moved = []
+    for built in builds:
+        shift = shifts.get(built.period[0], 0)
+        moved.append(replace(built, steps=tuple(replace(step, started=step.started - shift) for step in built.steps)))
+    return moved
 
 
 def duration(seconds: float) -> str:

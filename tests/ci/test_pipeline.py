@@ -21,10 +21,16 @@ def get(registry, path):
 
 
 def test_each_run_pushes_exactly_what_changed(project, tiny, registry, repository, docker, tmp_path):
+    # A scheduled run asks the base's registry, so the base lies in ours and, as on a runner, nowhere else.
+    base = f"{registry}/{repository}/base:1"
+    docker("tag", tiny["base"], base)
+    docker("push", base)
+    docker("image", "rm", base)
+
     def commit(second):
         ci = {"install": str(ROOT), "sbom": False, "login": {"username": "robot", "password_secret": "PUSH"}}
         cells = [{"name": "a", "env": {"FLAVOUR": "one"}}, {"name": "b", **second}]
-        matrix = {**tiny, "image": f"{registry}/{repository}", "matrix": {"kind": cells}, "ci": ci}
+        matrix = {**tiny, "base": base, "image": f"{registry}/{repository}", "matrix": {"kind": cells}, "ci": ci}
         project.write("imagegen.yaml", matrix)
         project.run("render")
 

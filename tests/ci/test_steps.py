@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from imagegen.building.fingerprint import Fingerprint
 from imagegen.building.plan import Planned
 from imagegen.ci import actions, registries, runner, summary
 from imagegen.ci.jobs import jobs_for, runner_of
+from imagegen.ci.steps import Run
 from imagegen.errors import Location, MachineError
 from support.github import GitHub, commands
 
@@ -80,6 +82,20 @@ def test_a_push_is_refused_whatever_the_workflow_says(project, event, ref):
     project.write("imagegen.yaml", CPU)
     env = {"GITHUB_EVENT_NAME": event, "GITHUB_REF": ref, "GITHUB_REPOSITORY_OWNER": "acme", "PATH": "/nowhere"}
     assert "may not push" in project.run("ci", "build", "--push", env=env, code=1).text
+
+
+@pytest.mark.parametrize(
+    ("event", "force", "expected"),
+    [
+        ("push", "", api.BuildOptions()),
+        ("schedule", "", api.BuildOptions(pull=True)),
+        ("workflow_dispatch", "true", api.BuildOptions(pull=True, force=True)),
+    ],
+)
+def test_only_scheduled_and_manual_runs_follow_a_moving_base(monkeypatch, event, force, expected):
+    monkeypatch.setenv("GITHUB_EVENT_NAME", event)
+    monkeypatch.setenv("IMAGEGEN_CI_FORCE", force)
+    assert Run([], Path()).options == expected
 
 
 @pytest.mark.parametrize(

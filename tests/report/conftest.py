@@ -49,7 +49,7 @@ def made_up_builds():
             start = clock = 1.8e9 + 25 * number
             steps = []
             for stage, name, usual in _STEPS:
-                cached = bool(stage and number and chance.random() < 0.6)
+                cached = bool(stage and number > 1 and chance.random() < 0.6)
                 seconds = 0 if cached else round(usual * chance.uniform(0.6, 1.4), 1)
                 state = "failed" if (number, stage) == (1, "final") else "cached" if cached else "done"
                 steps.append({"stage": stage, "name": name, "started": clock, "seconds": seconds, "state": state})

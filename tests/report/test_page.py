@@ -71,6 +71,8 @@ def test_the_stages_that_a_push_repeats_are_not_cache_hits():
 def test_the_days_between_two_builds_are_left_out_of_the_timeline():
     builds = [Built.read({"steps": [step("RUN a", started, 10)]}) for started in (1e9, 1e9 + 4, 1e9 + 86400)]
     assert [built.steps[0].started for built in on_one_clock(builds)] == [0, 4, 14]
+    [slow] = on_one_clock([Built.read({"steps": [step("RUN a", 1e9, 1), step("RUN b", 1e9 + 99, 1)]})])
+    assert slow.period == (0, 100)
     assert list(map(duration, (0.04, 2.5, 59.6, 125, 7260))) == ["0 s", "2.5 s", "1 min", "2 min 5 s", "2 h 1 min"]
 
 
