@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../matrix.schema.json
 # An all-reduce of 2 and 4 GiB across 8 hosts of 8 GPUs, over RoCE: nccl-tests under mpirun.
+# Start it with `imagegen export ansible` or `imagegen export slurm`; rank 0 keeps the whole log in logs/rank-0.log.
 family: ngc
 ngc: "25.06"
 gpus: [A100, H100]
