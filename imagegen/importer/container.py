@@ -55,6 +55,8 @@ def _split(draft: Draft, key: str, text: str) -> list[str]:
         held.append(found[0])
         return f"\ue000{len(held) - 1}\ue001"
 
+    if re.search("[\xa0\u3000]", text):
+        draft.note("wrong", key, f"{key} has a no-break or full-width space, which does not separate arguments.")
     masked = re.sub(r"\$\$|\$\{[^{}]*\}|\ue000", hold, text)
     unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", masked, flags=re.DOTALL)
     if operator := _SHELL_OPERATOR.search(unquoted):

@@ -131,6 +131,7 @@ def test_commands(service, keys, command):
         ({"shm_size": None}, "64 MB of /dev/shm"),
         ({"gpus": None}, "asks for no device"),
         ({"enviroment": ["A=1"]}, "Did you mean environment?"),
+        ({"command": "python\xa0a.py"}, "no-break or full-width space"),
         ({"command": "a | tee log"}, "cuts it off at |"),
         ({"gpus": None, "devices": ["/dev/kfd"]}, "the devices are for amd"),
     ],
