@@ -9,6 +9,7 @@ pytestmark = [pytest.mark.rig, pytest.mark.timeout(1800)]
 
 STAND_INS = Path(__file__).parent.parent / "stand_ins" / "vendors"
 TORCH = "2.13.0"
+WITHOUT_TORCH = ("cann", "dnf")
 ALL_REDUCE = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")
@@ -24,9 +25,10 @@ def stand_in(docker, base_image, new_project):
     project = new_project()
     name, tag = source.split(":")
     project.write("m.yaml", {"family": "cpu", "torch": TORCH, "base": base_image, "image": name, "tag": tag})
-    project.run("build", "-m", "m.yaml")
 
     def build(target):
+        if target not in WITHOUT_TORCH:
+            project.run("build", "-m", "m.yaml")
         made.append(f"imagegen-test/stand-in:{target}")
         options = [
             f"--build-arg=BASE={base_image}",

@@ -35,6 +35,7 @@ FROM torch AS cann-torch
 COPY --from=cann /usr/local/Ascend /usr/local/Ascend
 
 # Kylin's stand-in has the real dnf and no apt. Its one repository holds libgomp, which Paddle cannot load without.
+# Debian's rpm needs that library too, so it keeps a private copy.
 FROM ${BASE} AS dnf
 RUN apt-get update -q && apt-get install -qy --no-install-recommends dnf rpm createrepo-c libgomp1
 COPY <<END /tmp/libgomp.spec
@@ -52,7 +53,12 @@ install -D /usr/lib/x86_64-linux-gnu/libgomp.so.1 %{buildroot}/usr/lib/x86_64-li
 /usr/lib/x86_64-linux-gnu/libgomp.so.1
 END
 RUN rpmbuild -bb --define '_rpmdir /srv/repo' /tmp/libgomp.spec && createrepo_c /srv/repo \
- && rm /usr/lib/x86_64-linux-gnu/libgomp.so* /usr/bin/apt /usr/bin/apt-get /usr/bin/dpkg-query \
+ && mkdir /opt/rpm-libs && mv /usr/lib/x86_64-linux-gnu/libgomp.so* /opt/rpm-libs \
+ && for tool in dnf rpm; do \
+      printf '#!/bin/sh\nLD_LIBRARY_PATH=/opt/rpm-libs exec /usr/bin/%s "$@"\n' $tool >/usr/local/bin/$tool; \
+      chmod +x /usr/local/bin/$tool; \
+    done \
+ && rm /usr/bin/apt /usr/bin/apt-get /usr/bin/dpkg-query \
  && mkdir -p /etc/yum.repos.d /opt/dtk && echo 'export DTKROOT=/opt/dtk' >/opt/dtk/env.sh \
  && printf '[local]\nname=local\nbaseurl=file:///srv/repo\ngpgcheck=0\n' >/etc/yum.repos.d/local.repo \
  && printf '[main]\nreleasever=10\n' >/etc/dnf/dnf.conf
