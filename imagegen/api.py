@@ -17,7 +17,7 @@ from imagegen.building.schedule import carry_out
 from imagegen.engine.client import Engine
 from imagegen.engine.compose import run_job
 from imagegen.engine.finding import find_engine
-from imagegen.errors import ImagegenError, InputError, Location, MachineError, Problems, SettingError
+from imagegen.errors import ImagegenError, InputError, Location, MachineError, Problem, Problems, SettingError
 from imagegen.host import envfile
 from imagegen.host.facts import Host
 from imagegen.image import Finding, Image
@@ -26,6 +26,7 @@ from imagegen.lock.resolve import Resolver
 from imagegen.matrix.loader import Matrix, load_matrix, located
 from imagegen.matrix.selection import select
 from imagegen.output import Changes
+from imagegen.reference import ImageReference
 from imagegen.render.files import matrix_files
 from imagegen.render.layout import ITSELF, Layout
 from imagegen.textfile import shown
@@ -139,6 +140,8 @@ def _render(matrices: Sequence[Matrix], layout: Layout, engine: Engine | None) -
         for image in (image for matrix in matrices for image in matrix.images if not image.skipped):
             own = Layout(layout.out).compose_file(image).with_name(".env") if layout.temporary else None
             envfile.refresh(layout.compose_file(image).with_name(".env"), host.variables(image), own_from=own)
+        if (ignore := layout.root / "compose/.gitignore").parent.is_dir() and not ignore.exists():
+            output.write_atomically(ignore, "/*/.env\n")
         for path in changes.removed:
             if path.name == "compose.yaml":
                 envfile.retire(path.with_name(".env"))
@@ -165,6 +168,8 @@ def build(
     options, listener = options or BuildOptions(), listener or Listener()
     if (options.provenance or options.sbom) and not options.push:
         raise InputError.at("--provenance and --sbom", "are attached in the registry, so they need --push.")
+    if options.push:
+        _require_repositories(checked)
     layout = _build_layout(checked, out)
     _render(checked, layout, engine)
     # A remote builder can push without an engine here.
@@ -175,6 +180,14 @@ def build(
     ):
         listener.note(note)
     return carry_out(planned, layout, engine, options, listener)
+
+
+def _require_repositories(matrices: Sequence[Matrix]) -> None:
+    for image in (image for matrix in matrices for image in matrix.images):
+        for ref in map(ImageReference.parse, image.refs):
+            if ref.registry == "docker.io" and ref.owner in ("library", "imagegen"):
+                message = f"image: --push would go to {ref.repository}. Name a repository of your own."
+                raise InputError(Problem(image.where("image"), message))
 
 
 def the_one_job(matrices: Matrices) -> Image:

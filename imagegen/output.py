@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from imagegen.errors import InputError, Location, MachineError, Problems
-from imagegen.render.layout import ITSELF, owner_of
+from imagegen.render.layout import ITSELF, is_in_its_place, owner_of
 from imagegen.textfile import shown
 
 _UNFINISHED = ".imagegen-unfinished"
@@ -129,9 +129,10 @@ def left_over(folders: Iterable[Path], files: Mapping[Path, str], owners: Iterab
 
 def _owner(path: Path) -> str | None:
     try:
-        owner = owner_of(read_existing(path, 4096) or "") if path.is_file() else None
+        head = read_existing(path, 4096) or "" if path.is_file() else ""
     except PermissionError:
         return None
+    owner = owner_of(head) if is_in_its_place(head, path) else None
     # Several shipped matrices share that folder, and no one of them knows what the others need.
     return None if owner == ITSELF and "shipped" in path.parts else owner
 

@@ -151,7 +151,17 @@ def base_image(engine, new_project):
 def tiny_base(docker, base_image):
     """A base with a toy `torch` 2.13.0, for tests of the build's own machinery, which then take seconds."""
     ref = "imagegen-test/tiny:1"
-    docker("buildx", "build", "--build-arg", f"BASE={base_image}", "--load", "-t", ref, ROOT / "tests/stand_ins/tiny")
+    docker(
+        "buildx",
+        "build",
+        "--build-arg",
+        f"BASE={base_image}",
+        "--provenance=false",
+        "--load",
+        "-t",
+        ref,
+        ROOT / "tests/stand_ins/tiny",
+    )
     return ref
 
 

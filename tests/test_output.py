@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from imagegen import api
+from imagegen.building.ignore import Ignore, visible
 from support.matrices import dotenv, rendered
 
 TWO = {"family": "cpu", "matrix": {"torch": ["2.7.1", "2.8.0"]}}
@@ -159,3 +161,21 @@ def test_runs_at_once_leave_one_runs_result(project):
         path.read_text().partition("ENV RUN=")[2][:3] for path in project.folder.glob("dockerfiles/m-*/Dockerfile")
     }
     assert len(values) == 1
+
+
+def test_a_users_copy_of_a_generated_file_stays(project):
+    rendered(project, ONE)
+    shutil.copy(project / "compose/m-2_8_0/compose.yaml", project / "compose/m-2_8_0/compose.override.yaml")
+    shutil.copytree(project / "dockerfiles/m-2_8_0", project / "dockerfiles/m-mine")
+    assert rendered(project, ONE).removed == []
+
+
+def test_a_context_holds_the_users_files_and_neither_secrets_nor_our_output(project):
+    own = {"deploy/serve.py", "compose/dev/compose.yaml", "train.py", ".dockerignore"}
+    for name in (*own, "deploy/id.key", "token.txt", "sub/.env"):
+        project.write(name, "**/*.key")
+    build = {"secrets": {"T": "token.txt"}, "proxy": "http://a:password@proxy.example.org"}
+    rendered(project, {"family": "cpu", "copy": ".:/src", "build": build})
+    ignore = Ignore((project / "dockerfiles/m/Dockerfile.dockerignore").read_text().splitlines()[1:])
+    assert set(visible(project.folder, ".", ignore)) & project.files() == own
+    assert api.render("m.yaml").stale == []

@@ -17,7 +17,6 @@ from imagegen.image import Image
 from imagegen.render.context import Context
 from imagegen.render.files import SCRIPT_FOLDERS
 from imagegen.render.inputs import BuildInputs
-from imagegen.render.layout import ITSELF, mark
 from imagegen.textfile import shown
 
 FINGERPRINT, INPUTS = "imagegen.fingerprint", "imagegen.inputs"
@@ -46,6 +45,10 @@ class Fingerprint:
         text = json.dumps(self.inputs, sort_keys=True, separators=(",", ":"))
         return {FINGERPRINT: digest(text), INPUTS: text}
 
+    def still_holds(self, context: Context) -> bool:
+        """Whether the user's files are what they were."""
+        return all(self.inputs.get(name) == now for name, now in Fingerprints().of_files(context).items())
+
     def changes(self, labels: Mapping[str, str], *, base_must_be_known: bool = False) -> list[str] | None:
         """The inputs that differ from a built image's; None if it has no record of them."""
         try:
@@ -70,12 +73,11 @@ class Fingerprints:
         parts = stages(dockerfile)
         context = inputs.context
         scripts = {folder: self._scripts(inputs.scripts / folder) for folder in SCRIPT_FOLDERS}
-        requirements = self._content(context, context.pip_files)
-        copied = self._content(context, tuple(source for source, _ in context.copies))
+        files = self.of_files(context)
         found = {
             **{f"stage {name}": digest(body) for name, (_, body) in parts.items() if body and name != "pip-files"},
-            "requirements files": requirements,
-            "copied files": copied,
+            **files,
+            "wheelhouse": self._wheels(Path(inputs.wheelhouse).expanduser()) if inputs.wheelhouse else None,
             "lock": digest(image.pins) if image.pins.locked else None,
             "base digest": base,
             "launcher": scripts["runtime"],
@@ -88,7 +90,7 @@ class Fingerprints:
         }
         outside = {
             "system": (image.settings.platform, scripts["provision"]),
-            "packages": (requirements, copied, arguments),
+            "packages": (files, arguments),
         }
         keys: dict[str, str] = {}
         for name, (parent, body) in parts.items():
@@ -98,13 +100,23 @@ class Fingerprints:
         }
         return Fingerprint({name: value for name, value in found.items() if value}, shared)
 
+    def of_files(self, context: Context) -> dict[str, str | None]:
+        return {
+            "requirements files": self._content(context, context.pip_files),
+            "copied files": self._content(context, tuple(source for source, _ in context.copies)),
+        }
+
+    def _wheels(self, folder: Path) -> str:
+        if folder not in self._known:
+            self._known[folder] = digest(
+                [(path.name, _ending(path)) for path in sorted(folder.glob("*")) if path.is_file()]
+            )
+        return self._known[folder]
+
     def _scripts(self, folder: Path) -> str:
         if folder not in self._known:
             paths = sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".sh"))
-            texts = [
-                (p.relative_to(folder).as_posix(), p.read_text("utf-8").removeprefix(f"# {mark(ITSELF)}\n"))
-                for p in paths
-            ]
+            texts = [(p.relative_to(folder).as_posix(), p.read_text("utf-8")) for p in paths]
             self._known[folder] = digest(texts)
         return self._known[folder]
 
@@ -136,3 +148,10 @@ def _entry(path: Path) -> str:
             content.update(block)
     # Of the mode only this bit survives git, and two checkouts must agree.
     return f"{link}{content.hexdigest()}{bool(path.stat().st_mode & stat.S_IXUSR)}"
+
+
+def _ending(archive: Path) -> bytes:
+    """An archive ends with checksums of its content, which spares reading gigabytes of wheels."""
+    with archive.open("rb") as file:
+        file.seek(max(0, archive.stat().st_size - (1 << 20)))
+        return hashlib.sha256(file.read()).digest()

@@ -13,6 +13,7 @@ from typing import TextIO
 from imagegen.building.fingerprint import Fingerprint
 from imagegen.building.options import BuildOptions
 from imagegen.building.plan import Planned, remote_digests
+from imagegen.building.request import private_dockerfile
 from imagegen.building.results import Listener, Result
 from imagegen.building.sharing import SharedStages
 from imagegen.engine.buildx import Builder, Request
@@ -66,13 +67,18 @@ class Pipeline:
         self.builder, self.engine, self.options = builder, builder.engine, options
         self.shared, self.listener, self.log_path = shared, listener, log
         self.request, self.redact = planned.filled.request()
+        self.context = planned.filled.inputs.context
         self.result = Result(self.image.id, self.image.ref, "built", log=log)
         self.log: TextIO
 
     def run(self, own_stages: Sequence[str]) -> Result:
         started, failed_stage = time.monotonic(), None
         try:
-            with self.log_path.open("w", encoding="utf-8", buffering=1) as self.log:
+            with (
+                self.log_path.open("w", encoding="utf-8", buffering=1) as self.log,
+                private_dockerfile(self.planned.dockerfile, self.context) as dockerfile,
+            ):
+                self.request = replace(self.request, dockerfile=dockerfile)
                 self._carry_out(own_stages)
         except (Failure, EngineError) as failure:
             self.result.status, self.result.reason = "failed", self.redact(str(failure))
@@ -104,10 +110,8 @@ class Pipeline:
         if options.ops_only:
             self._build(replace(first, target="ops"))
             return
-        if self.planned.action == "build" or options.cache_to:
-            self._build_and_try(first)
-        else:
-            self.result.size = self.engine.size(self.image.ref)
+        # Also when the engine has the image: the push comes from the builder's cache, which may have moved on.
+        self._build_and_try(first)
         if options.push:
             self._push(
                 replace(request, tags=self.image.refs, output="push", provenance=options.provenance, sbom=options.sbom)
@@ -163,6 +167,8 @@ class Pipeline:
 
     def _push(self, request: Request) -> None:
         for attempt in range(1, self.options.push_attempts + 1):
+            if not self.fingerprint.still_holds(self.context):
+                raise Failure("a copied file changed after the image was tested, so it was not pushed. Build again.")
             self.listener.activity(self.image, "pushing" + (f", attempt {attempt}" if attempt > 1 else ""))
             try:
                 self._build(request)

@@ -16,6 +16,7 @@ from imagegen.engine.client import Engine, EngineError, LocalImage, made_here
 from imagegen.host.facts import Host
 from imagegen.image import Image
 from imagegen.matrix.loader import Matrix
+from imagegen.redaction import without_credentials
 from imagegen.render.dockerfile import base_of, dockerfile
 from imagegen.render.files import SCRIPTS
 from imagegen.render.inputs import inputs_of
@@ -36,6 +37,7 @@ class Planned:
     fingerprint: Fingerprint | None = None
     filled: Filled | None = None
     is_local: bool = False
+    dockerfile: str = ""
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -60,7 +62,7 @@ def unpinned_inputs(image: Image) -> tuple[str, ...]:
         "system packages": bool(settings.os_packages or image.tools),
         "what `steps` fetch": bool(settings.steps),
     }
-    return tuple(name for name, is_unpinned in found.items() if is_unpinned)
+    return tuple(without_credentials(name) for name, is_unpinned in found.items() if is_unpinned)
 
 
 def plan(
@@ -89,7 +91,9 @@ def plan(
         inputs = replace(filled.inputs, scripts=image.matrix.runtime_source or SCRIPTS)
         fingerprint = fingerprints.of(image, inputs, text, filled.arguments, base)
         action, reasons = _decide(image, fingerprint, local, pushed, options)
-        planned.append(Planned(image, action, reasons, unpinned_inputs(image), fingerprint, filled, image.ref in local))
+        planned.append(
+            Planned(image, action, reasons, unpinned_inputs(image), fingerprint, filled, image.ref in local, text)
+        )
     return planned
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,8 @@ from imagegen.host import envfile
 from imagegen.host.facts import Host
 from imagegen.image import Image
 from imagegen.redaction import Redactor
-from imagegen.render.inputs import NETWORK, PROXY_VARIABLES, WHEELHOUSE, BuildInputs
+from imagegen.render.context import Context
+from imagegen.render.inputs import NETWORK, WHEELHOUSE, BuildInputs
 from imagegen.render.layout import Layout
 
 
@@ -50,13 +53,12 @@ class Filled:
             if not os.path.isdir(contexts["wheelhouse"]):
                 raise self._missing("wheelhouse", f"{wheelhouse} is not a folder")
         settings = self.image.settings
-        proxies = {name: value for name, value in settings.build.args.items() if name in PROXY_VARIABLES}
         request = Request(
             dockerfile=self.inputs.dockerfile,
             context=self.inputs.context.root,
             contexts=contexts,
             secrets=secrets,
-            arguments={**proxies, **self.arguments},
+            arguments=self.arguments,
             platforms=settings.platform,
             network=settings.build.network or self.variables.get(NETWORK),
             environment={name: self.variables[name] for kind, name in secrets.values() if kind == "env"},
@@ -65,6 +67,16 @@ class Filled:
 
     def _missing(self, key: str, reason: str) -> MachineError:
         return MachineError(f"{self.image.where(f'build.{key}')}  build.{key}: {reason}.")
+
+
+@contextlib.contextmanager
+def private_dockerfile(text: str, context: Context) -> Iterator[Path]:
+    """A copy that no other run can render over while the build waits its turn."""
+    with tempfile.TemporaryDirectory(prefix="imagegen-") as folder:
+        Path(folder, "Dockerfile.dockerignore").write_text("\n".join(context.ignored), "utf-8")
+        # One line stands for the mark, so that the builder's line numbers are those of the rendered file.
+        Path(folder, "Dockerfile").write_text(f"#\n{text}", "utf-8")
+        yield Path(folder, "Dockerfile")
 
 
 def fill(image: Image, inputs: BuildInputs, layout: Layout, host: Host) -> Filled:

@@ -51,6 +51,7 @@ def check_document(matrices: Sequence[Matrix]) -> dict[str, Any]:
 
 def _image(image: Image) -> dict[str, Any]:
     from imagegen.matrix.resolved import resolved_settings
+    from imagegen.render.dockerfile import base_of
 
     findings = []
     for finding in image.findings:
@@ -61,7 +62,7 @@ def _image(image: Image) -> dict[str, Any]:
         "id": image.id,
         "ref": image.ref,
         "refs": image.refs,
-        "base": image.stack.base,
+        "base": base_of(image),
         "cell": image.cell,
         "settings": resolved_settings(image),
         "verdict": image.verdict,

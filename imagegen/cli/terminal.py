@@ -49,7 +49,7 @@ class Terminal:
     def document(self, data: dict[str, Any]) -> None:
         if self.as_json and not self._printed_json:
             self._printed_json = True
-            print(json.dumps(data), flush=True)
+            print(without_credentials(json.dumps(data)), flush=True)
 
     def close_json(self, message: str) -> None:
         self.document({"images": [], "errors": [{"file": None, "line": None, "message": message}]})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -14,18 +15,37 @@ from imagegen.engine.client import Engine, EngineError
 _LOG_SECONDS = 5
 
 
+def _nodes(engine: Engine, compose: list[str]) -> list[tuple[str, str, str]]:
+    """The id, state and folder of each of the project's containers, but for those of `docker compose run`."""
+    ids = engine.output(*compose, "ps", "--all", "--quiet").split()
+    nodes = []
+    for container in json.loads(engine.output("inspect", *ids)) if ids else ():
+        labels = {
+            name.removeprefix("com.docker.compose."): value for name, value in container["Config"]["Labels"].items()
+        }
+        if labels.get("oneoff") != "True":
+            nodes.append((container["Id"], container["State"]["Status"], labels.get("project.working_dir", "")))
+    return nodes
+
+
 def run_job(engine: Engine, file: Path, *, detach: bool = False, logs: TextIO | None = None) -> int:
     """The exit code of the first node that failed, else 0. The image must be there already."""
     engine.require("compose")
     compose = ["compose", "--file", str(file), *([] if (logs or sys.stdout).isatty() else ["--ansi=never"])]
     # A job starts afresh, so that it shows no earlier log; a container that only waits keeps its state.
     options = ["--detach", "--no-build", "--pull=never", "--remove-orphans", *([] if detach else ["--force-recreate"])]
+    running = {Path(folder).resolve() for _, state, folder in _nodes(engine, compose) if state == "running"}
+    if elsewhere := running - {file.parent.resolve()}:
+        raise EngineError(
+            f"a job of this name is running from {elsewhere.pop()}. "
+            "Stop it there with `docker compose down`, or give this matrix another `name`."
+        )
     follower = None
     try:
         engine.output(*compose, "up", *options)
         if detach:
             return 0
-        containers = engine.output(*compose, "ps", "--all", "--quiet").split()
+        containers = [name for name, _, _ in _nodes(engine, compose)]
         follower = subprocess.Popen([engine.program, *compose, "logs", "--follow"], stdout=logs, start_new_session=True)
         with ThreadPoolExecutor(len(containers)) as pool:
             waits = [pool.submit(engine.output, "wait", name, start_new_session=True) for name in containers]

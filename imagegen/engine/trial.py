@@ -12,6 +12,7 @@ from imagegen.engine.buildx import Builder
 from imagegen.engine.client import EngineInfo
 from imagegen.image import Image
 from imagegen.render.devices import every_numbered, granting_variable
+from imagegen.render.dockerfile import base_of
 from imagegen.runtime import sysroot
 
 _SCRIPT = Path(__file__).parent.parent / "provision" / "trial.py"
@@ -51,7 +52,7 @@ def try_image(builder: Builder, image: Image, ref: str, on_line: Callable[[str],
         environment.update({granting_variable(stack.devices): "void"} if stack.devices.driver else {})
     # With a base of the user's own, or a torch that may move, the catalog's version is no promise.
     promised = (
-        (stack.installs or not image.settings.base)
+        (stack.installs or (not image.settings.base and base_of(image) == stack.base))
         and not image.settings.unpin
         and "base-differs" not in image.settings.allow
     )

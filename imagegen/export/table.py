@@ -12,7 +12,7 @@ from imagegen.errors import InputError, Problems, did_you_mean
 from imagegen.export import ansible, kubernetes, slurm
 from imagegen.export.draft import Draft
 from imagegen.output import Changes
-from imagegen.render.layout import Layout
+from imagegen.render.layout import Layout, placed
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ def export(target: str, matrices: api.Matrices, out: str | Path = ".", *, check_
     files = {path: text for draft in jobs for path, text in draft.files.items()}
     whole = [layout.owner(matrix.file) for matrix in checked if matrix.only is None]
     with contextlib.nullcontext() if check_only else output.writing_to(layout.out):
+        files = placed(files)
         changes = output.compare(files, layout.out)
         left_over = output.left_over([layout.root / "deploy"], files, whole)
         changes.removed = [path for path in left_over if path.name.startswith(TARGETS[target].file_names)]

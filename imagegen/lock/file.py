@@ -14,6 +14,7 @@ from imagegen.errors import InputError, Location, Problem
 from imagegen.image import Image, MatrixFile, Pins
 from imagegen.matrix import values
 from imagegen.matrix.loader import Matrix
+from imagegen.matrix.sources import is_local
 from imagegen.render.dockerfile import base_of
 from imagegen.render.quoting import to_yaml
 from imagegen.textfile import read_text, shown
@@ -60,7 +61,11 @@ def framework_key(image: Image) -> str:
 
 def packages_key(image: Image) -> str:
     settings = image.settings
-    wanted = sorted({*(wanted.text for wanted in image.wanted), *settings.extensions, *op_requirements(image)})
+    companions = (text for install in image.stack.companions for text in install.requirements)
+    local = filter(is_local, settings.pip)
+    wanted = sorted(
+        {*(w.text for w in image.wanted), *settings.extensions, *op_requirements(image), *companions, *local}
+    )
     constraints = [read_text(path).split() for path in image.pip_files if path.suffix in (".txt", ".in")]
     return _key(framework_key(image), settings.deepspeed, wanted, sorted(settings.unpin), constraints)
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from imagegen.building.fingerprint import digest, stages
 from imagegen.building.pipeline import failure_of
 from imagegen.building.plan import remote_digests
-from imagegen.building.request import fill
+from imagegen.building.request import fill, private_dockerfile
 from imagegen.building.results import Listener
 from imagegen.engine.client import Engine
 from imagegen.engine.finding import builder_of
@@ -25,7 +23,6 @@ from imagegen.lock import git
 from imagegen.lock.file import Lock, Packages, framework_key, op_requirements, packages_key, pins_of
 from imagegen.matrix.loader import Matrix
 from imagegen.render.dockerfile import base_of, dockerfile
-from imagegen.render.files import SCRIPTS
 from imagegen.render.inputs import inputs_of
 from imagegen.render.layout import Layout
 
@@ -101,13 +98,11 @@ class Resolver:
             lock.refs.setdefault(str(image.settings.deepspeed), state["ops"]["version"].partition("+")[0])
 
     def _built_state(self, image: Image) -> dict[str, Any]:
-        with tempfile.TemporaryDirectory(prefix="imagegen-") as name:
-            folder = Path(name)
-            inputs = inputs_of(image, self.layout)
-            text = dockerfile(image, inputs, self.matrix.catalog.deepspeed_repository, resolving=True)
-            (folder / "Dockerfile").write_text(text, "utf-8")
-            (folder / "Dockerfile.dockerignore").write_text("\n".join(inputs.context.ignored), "utf-8")
-            inputs = replace(inputs, dockerfile=folder / "Dockerfile", scripts=image.matrix.runtime_source or SCRIPTS)
+        inputs = inputs_of(image, self.layout)
+        text = dockerfile(image, inputs, self.matrix.catalog.deepspeed_repository, resolving=True)
+        with private_dockerfile(text, inputs.context) as path:
+            folder = path.parent
+            inputs = replace(inputs, dockerfile=path)
             request, redact = fill(image, inputs, self.layout, self.host).request()
             request = replace(
                 request,

@@ -25,6 +25,13 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufe
 _NAME_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 REPOSITORY = rf"(?:[A-Za-z0-9][A-Za-z0-9.-]*(?::\d+)?/)?{_NAME_PART}(?:/{_NAME_PART})*"
 TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
+_SHELL_ONLY = {
+    r"^\w+=": "starts by setting a variable, which needs a shell. Put it in run.env.",
+    r"(?<!\S)#": "holds a comment, which would become arguments. Move it out of the command, or quote it.",
+    r"\n\s*[^\s-]": "holds several lines. End each but the last with a backslash, or write bash -c '…'.",
+    r"[^\S \t\n]": "holds a no-break or full-width space, which does not separate arguments.",
+}
+_BUILD_ARGUMENTS = re.compile(r"REGISTRY|OWNER|LABEL|VERSION|CACHEBUST|CPU_TARGET|GPU_ARCHS|DS_BUILD_.*|DEEPSPEED_.*")
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
@@ -160,11 +167,14 @@ def _command(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     value = re.sub(r"""('[^']*')|(\\\\)|\\\n""", lambda found: found[1] or found[2] or "", value).strip()
-    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", value, flags=re.DOTALL)
+    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "-", value, flags=re.DOTALL)
     if operator := re.search(r"&&|\|\||[|;&<>]", unquoted):
         raise ValueError(
             f"{operator.group()!r} needs a shell, and none runs the command. Write bash -c '…', or quote it."
         )
+    for pattern, message in _SHELL_ONLY.items():
+        if re.search(pattern, unquoted):
+            raise ValueError(message)
     try:
         return shlex.split(value)
     except ValueError as error:
@@ -181,6 +191,11 @@ def _copy(value: str) -> str:
 def _image_value(value: str) -> str:
     if "\n" in value:
         raise ValueError("holds a line break, which a Dockerfile's ENV cannot carry. Set it in run.env.")
+    for name in references.names(value):
+        if name == "HOME":
+            raise ValueError("$HOME would be that of whoever builds the image. Write the path, such as /root.")
+        if _BUILD_ARGUMENTS.fullmatch(name):
+            raise ValueError(f"${name} is also one of the Dockerfile's own build arguments. Use another name.")
     return value
 
 

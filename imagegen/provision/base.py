@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import platform
 import re
 import shutil
 import subprocess
@@ -17,7 +19,7 @@ def _operating_system() -> str:
 
 
 def facts() -> dict[str, str]:
-    found = {"python": packages.job_python()["version"], "os": _operating_system(), **packages.torch_toolkit()}
+    found = {"python": platform.python_version(), "os": _operating_system(), **packages.torch_toolkit()}
     if shutil.which("nvcc"):
         release = re.search(r"release (\d+\.\d+)", subprocess.check_output(["nvcc", "--version"], text=True))
         found.update({"cuda": release[1]} if release else {})
@@ -42,7 +44,9 @@ def differences(believed: dict[str, str], found: dict[str, str]) -> list[str]:
     return lines
 
 
-def compare(believed: dict[str, str], strict: bool) -> None:
+def compare(believed: dict[str, str], strict_for: str | None) -> None:
+    """A difference is an error on the base that the facts are about, and a warning on any other."""
+    strict = strict_for == os.environ.get("IMAGEGEN_BASE", "").partition("@")[0]
     packages.write_state("base", packages.versions())
     found = facts()
     lines = differences(believed, found)

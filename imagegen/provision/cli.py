@@ -16,22 +16,17 @@ def _protect(options: argparse.Namespace) -> None:
     packages.write_state("framework", packages.versions())
 
 
-def _pip(options: argparse.Namespace) -> None:
-    requirements = [*options.words, *(f"--requirement={file}" for file in options.requirement)]
-    install.pip_install(requirements, options.pin, options.folder)
-
-
 def _finish(options: argparse.Namespace) -> None:
     finish.install_launcher(Path(__file__).parent.parent / "runtime")
     finish.check(options.words, options.op)
 
 
 COMMANDS: dict[str, Callable[[argparse.Namespace], None]] = {
-    "compare-base": lambda o: base.compare(dict(word.split("=", 1) for word in o.words), o.strict),
+    "compare-base": lambda o: base.compare(dict(word.split("=", 1) for word in o.words), o.strict_for),
     "framework": lambda o: install.framework(o.words, o.index, o.variant, o.pin),
     "protect": _protect,
     "unpin": lambda o: protection.release(o.words),
-    "pip": _pip,
+    "pip": lambda o: install.users_packages(o.words, o.requirement, o.pin, o.folder),
     "extensions": lambda o: install.extensions(o.words, o.archs, o.pin, o.resolve_only),
     "deepspeed": lambda o: install.deepspeed(Path(o.words[0]), o.pin, not o.unpinned),
     "finish": _finish,
@@ -44,9 +39,9 @@ def main() -> None:
     parser.add_argument("words", nargs="*")
     for name in ("--pin", "--requirement", "--op"):
         parser.add_argument(name, action="append", default=[])
-    for name in ("--index", "--variant", "--archs", "--folder"):
+    for name in ("--index", "--variant", "--archs", "--folder", "--strict-for"):
         parser.add_argument(name)
-    for name in ("--strict", "--numpy", "--resolve-only", "--unpinned"):
+    for name in ("--numpy", "--resolve-only", "--unpinned"):
         parser.add_argument(name, action="store_true")
     options = parser.parse_intermixed_args()
     try:

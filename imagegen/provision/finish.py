@@ -25,9 +25,11 @@ _PROFILE = """# The entrypoint's environment, for shells that do not come throug
 if [ -n "${{BASH_VERSION:-}}" ] && [ -z "${{IMAGEGEN_PROFILE_LOADED:-}}" ]; then
   export IMAGEGEN_PROFILE_LOADED=1
   imagegen_load() {{
-    local - script
+    local script flags=$-
     set +eu
     for script in {scripts}; do [ ! -f "$script" ] || . "$script" >&2; done
+    case $flags in *e*) set -e ;; esac
+    case $flags in *u*) set -u ;; esac
   }}
   imagegen_load
   unset -f imagegen_load

@@ -15,6 +15,7 @@ from . import packages, protection
 from .packages import Refusal
 
 WHEELHOUSE = Path("/run/imagegen/wheelhouse")
+_PROJECT = Path("/run/imagegen/project")
 _BYTES_A_JOB = 5 * 1024**3  # what one nvcc can take on a large kernel
 _BUILD_TOOLS = ("setuptools", "wheel", "ninja", "packaging", "psutil")
 
@@ -32,6 +33,8 @@ def pip_install(arguments: Sequence[str], pins: Sequence[str] = (), cwd: str | N
 def framework(requirements: Sequence[str], index: str | None, variant: str | None, pins: Sequence[str]) -> None:
     """Install from the maker's index, unless the base or the wheelhouse already has the right build."""
     wanted = [text.replace("{arch}", platform.machine()) for text in requirements]
+    if variant:
+        packages.write_state("variant", {"index": index})
     index = os.environ.get("IMAGEGEN_TORCH_INDEX") or index
     if variant and "torch" in packages.installed() and not _is_variant(variant):
         raise Refusal(f"the base has a torch {_variant_name()} build, but the matrix needs {variant}.")
@@ -44,6 +47,9 @@ def framework(requirements: Sequence[str], index: str | None, variant: str | Non
             "Set build.torch_index to a mirror, or put the wheel in build.wheelhouse."
         )
     before = packages.versions()
+    # An older pip can neither read today's wheel tags nor report what it would install.
+    if packages.job_python()["site"].startswith("/opt/imagegen/") and int(before["pip"].split(".")[0]) < 23:
+        subprocess.call(["python", "-m", "pip", "install", "--upgrade", "pip"])
     pip_install(["--no-compile", *options, *wanted], pins)
     if packages.versions() != before:
         # pip compiles on one core. Some packages ship files for other Pythons, so errors do not count.
@@ -76,6 +82,36 @@ def _variant_name() -> str:
 
 def _is_variant(variant: str) -> bool:
     return f"{variant}.".startswith(f"{_variant_name()}.")
+
+
+def users_packages(requirements: Sequence[str], files: Sequence[str], pins: Sequence[str], folder: str | None) -> None:
+    for path in _PROJECT.rglob("*.txt"):
+        path.write_text(_decoded(path.read_bytes()), encoding="utf-8")  # the mount is a throw-away copy
+    # One hash makes pip demand them of everything in the call.
+    hashed = [file for file in files if b"--hash" in Path(file).read_bytes()]
+    others = [*requirements, *(f"--requirement={file}" for file in files if file not in hashed)]
+    for arguments in filter(None, [[f"--requirement={file}" for file in hashed], others]):
+        pip_install(arguments, pins, folder)
+    _match_companions()
+
+
+def _decoded(data: bytes) -> str:
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return data.decode("utf-16")
+    wide = {(False, True): "utf-16-le", (True, False): "utf-16-be"}.get((data[:1] == b"\0", data[1:2] == b"\0"))
+    return data.decode(wide or "utf-8-sig", errors="replace")
+
+
+def _match_companions() -> None:
+    """A torchvision that another package pulled in is the default index's CUDA build, whatever torch is."""
+    installed, state = packages.versions(), packages.read_state("variant")
+    variant = installed.get("torch", "").partition("+")[2]
+    held = packages.read_state("protected")
+    strays = [n for n in ("torchvision", "torchaudio") if n in installed and "+" not in installed[n] and n not in held]
+    if state and variant and strays:
+        index = os.environ.get("IMAGEGEN_TORCH_INDEX") or state["index"]
+        print(f"Replacing {' and '.join(strays)} with the {variant} build, to match torch.", flush=True)
+        pip_install(["--no-deps", f"--extra-index-url={index}", *(f"{n}=={installed[n]}+{variant}" for n in strays)])
 
 
 def extensions(requirements: Sequence[str], archs: str, pins: Sequence[str], resolve_only: bool) -> None:

@@ -6,6 +6,7 @@ python_version() { python_says "$1" '".".join(map(str, sys.version_info[:3]))'; 
 python_is() { [[ $(python_version "$1"). == "$2".* ]]; }
 python_has() { "$1" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))' "$2"; }
 python_is_recent() { have "$1" && [[ $(python_says "$1" 'sys.version_info >= (3, 8)') == True ]]; }
+python_is_final() { [[ $(python_says "$1" 'sys.version_info.releaselevel') == final ]]; } # Ubuntu 22.04's 3.11 is not
 python_is_distributions() { [[ $(python_says "$1" 'sys.prefix') == /usr ]]; }
 
 standalone_python() {
@@ -21,7 +22,7 @@ standalone_python() {
 
 other_python() {
   local name=python$1
-  if { have "$name" && ! python_is_distributions "$name"; } || os_need "$name" "$name-venv" >&2; then
+  if { have "$name" && ! python_is_distributions "$name"; } || os_need "$name" "$name-venv" >&2 && python_is_final "$name"; then
     command -v "$name"
   else
     standalone_python "$1"
@@ -46,7 +47,8 @@ provide_python() {
     "$python" -m venv /opt/imagegen/venv
   elif [[ $python != python ]]; then
     python=$(command -v "$python")
-    ln -sf "${python##*/}" "${python%/*}/python"
+    # /usr/bin/python may be the Python 2 that yum needs.
+    case $python in /usr/bin/* | /bin/*) ln -sf "$python" /usr/local/bin/python ;; *) ln -sf "$python" "${python%/*}/python" ;; esac
   fi
   hash -r
   python_has python pip || os_need python3-pip

@@ -14,8 +14,11 @@ load() {
   # shellcheck disable=SC1090
   [[ ! -s $script ]] || . "$script"
 }
+# A proxy given as a build argument wins over the site's.
+given=$(export -p | grep -iE '^declare -x (https?|no)_proxy=')
 IFS=: read -ra scripts <<<"${IMAGEGEN_VENDOR_SCRIPTS:-}"
 for script in "${scripts[@]}" /etc/imagegen/build-env.sh /run/secrets/site /run/secrets/host; do load "$script"; done
+eval "$given"
 
 set -eo pipefail
 for part in system python tools; do load "$here/$part.sh"; done
@@ -26,10 +29,10 @@ fail() {
 }
 
 for secret in /run/secrets/*; do
-  case ${secret##*/} in
-  site | host | ca_bundle | '*') ;;
-  *) export "${secret##*/}=$(tr -d '\0' <"$secret")" ;;
-  esac
+  name=${secret##*/}
+  # Podman mounts the host's subscription files here too.
+  [[ -f $secret && $name =~ ^[A-Za-z_][A-Za-z0-9_]*$ && ! $name =~ ^(site|host|ca_bundle)$ ]] || continue
+  export "$name=$(tr -d '\0' <"$secret")"
 done
 if [[ -s /run/secrets/ca_bundle ]]; then
   export {PIP_CERT,SSL_CERT_FILE,REQUESTS_CA_BUNDLE,CURL_CA_BUNDLE,GIT_SSL_CAINFO}=/run/secrets/ca_bundle

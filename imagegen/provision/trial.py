@@ -113,6 +113,10 @@ def main(plan: dict[str, Any]) -> None:
     framework = plan["framework"]
     if attempt(framework, lambda: _same_version(framework, plan["version"])):
         attempt(f"{framework} step", lambda: _framework_step(framework))
+        for companion in filter(
+            importlib.util.find_spec, ("torchvision", "torchaudio") if framework == "torch" else ()
+        ):
+            attempt(companion, functools.partial(_same_version, companion, None))
         for op, module in sorted(promise.get("modules", {}).items(), key=lambda item: item[0] != _SHARED_OP):
             attempt(op, functools.partial(_load_op, op, module))
             if op in _OPTIMIZERS:

@@ -89,10 +89,15 @@ def service(image: Image, rank: int, folder: Path) -> dict[str, Any]:
         "platform": image.settings.platform[0] if len(image.settings.platform) == 1 else None,
     }
     own = {
-        "environment": {name: quoting.referring(value) for name, value in run.env.items()},
+        "environment": {name: _value(name, value) for name, value in run.env.items()},
         "volumes": [_volume(Volume.parse(entry), image.matrix.folder, folder) for entry in run.volumes],
     }
     return _present(_merged(_merged(keys, device_keys(image, rank)), own))
+
+
+def _value(name: str, value: str) -> str | None:
+    """A variable that is only passed through stays unset if it is: an empty CUDA_VISIBLE_DEVICES hides every GPU."""
+    return None if references.parse(value) == [references.Reference(name)] else quoting.referring(value)
 
 
 def _present(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from imagegen import references
 from imagegen.image import Image
 from imagegen.matrix.sources import inside, split_copy
+from imagegen.redaction import has_credentials
 from imagegen.render.layout import OUTPUT_FOLDERS, Layout, relative
 from imagegen.textfile import read_text
 
@@ -35,10 +37,10 @@ def context_of(image: Image, layout: Layout) -> Context:
     root = Path(os.path.commonpath([folder, *(path if path.is_dir() else path.parent for path in sources)]))
     outputs = [path for name in OUTPUT_FOLDERS if (path := layout.out / name).is_relative_to(root) and path != root]
     ignored = [
-        *_users_patterns(root, folder),
         *(_literal(path, root) for path in outputs),
-        # The user may keep files of their own in a folder that has the name of one of ours.
-        *(f"!{relative(path, root)}" for path in sources if any(map(path.is_relative_to, outputs))),
+        *(f"!{_literal(path, root)}" for path in layout.users_own if path.parent in outputs),
+        *_users_patterns(root, folder),
+        *(_literal(path, root) for path in _secret_files(image) if path.is_relative_to(root)),
         "**/.env",
     ]
     return Context(
@@ -48,6 +50,14 @@ def context_of(image: Image, layout: Layout) -> Context:
         tuple(relative(path, root) for path in pip_files),
         tuple(ignored),
     )
+
+
+def _secret_files(image: Image) -> list[Path]:
+    build = image.settings.build
+    named = filter(None, map(references.literal, build.secrets.values()))
+    urls = (build.proxy, build.pip_index, build.torch_index, build.os_mirror, *build.extra_indexes)
+    matrix = [image.matrix.path] if any(map(has_credentials, filter(None, urls))) else []
+    return [*(inside(image.matrix.folder, name) for name in named if not name.startswith("~")), *matrix]
 
 
 def _literal(path: Path, root: Path) -> str:

@@ -71,7 +71,9 @@ class _Recipe:
         commands = [command("build_env", *exports)] if exports else []
         commands.append(command("provide_python", stack.framework, *filter(None, [stack.python])))
         believed = [f"{key}={value}" for key, value in stack.believed.items()]
-        strict = _flag("strict", settings.base is None and "base-differs" not in settings.allow)
+        is_strict = settings.base is None and "base-differs" not in settings.allow
+        own = ImageReference.parse(stack.base)
+        strict = _options("strict-for", [f"{own.repository}:{own.tag}" if is_strict else None])
         commands.append(command("provision", "compare-base", *strict, *believed))
         if self.builds_deepspeed:
             # Whichever ops are built, so that every op set shares this stage. JIT ops need it too.
@@ -187,6 +189,11 @@ class _Recipe:
         return {name: value for name, value in variables.items() if value}
 
 
+def _copy(source: str, target: str) -> str:
+    # Without the slash, each file that a wildcard matches would overwrite the one before.
+    return dockerfile_paths(source, posixpath.join(target, "") if re.search(r"[*?]", source) else target)
+
+
 def _declared(defaults: dict[str, str | None], arguments: dict[str, str]) -> dict[str, str | None]:
     """The defaults, with those that `build.args` gives taken out of `arguments`."""
     return {name: arguments.pop(name, value) for name, value in defaults.items()}
@@ -222,7 +229,7 @@ def dockerfile(image: Image, inputs: BuildInputs, repository: str, *, resolving:
         user_arguments=arguments,
         env_arguments=build_inputs.env_arguments(image),
         pip_files=[dockerfile_paths(path, posixpath.join("/", path)) for path in inputs.context.pip_files],
-        copies=[dockerfile_paths(path, posixpath.join(workdir, target)) for path, target in inputs.context.copies],
+        copies=[_copy(path, posixpath.join(workdir, target)) for path, target in inputs.context.copies],
         tag=ImageReference.parse(image.ref).tag,
         description=", ".join(f"{name} {version}" for name, version in image.stack.versions.items()),
     )

@@ -14,7 +14,7 @@ from imagegen.render.bake import bake
 from imagegen.render.compose import compose
 from imagegen.render.dockerfile import dockerfile
 from imagegen.render.inputs import BuildInputs, inputs_of
-from imagegen.render.layout import ITSELF, Layout, mark
+from imagegen.render.layout import ITSELF, Layout, mark, placed
 
 SCRIPTS = Path(__file__).parent.parent
 SCRIPT_FOLDERS = ("provision", "opbuild", "runtime")
@@ -41,7 +41,7 @@ def matrix_files(matrix: Matrix, layout: Layout) -> dict[Path, str]:
         files.update({layout.own_source / name: text for name, text in _own_source().items()})
     if matrix.file.shipped:
         files.update(_shipped_sources(matrix, layout))
-    return files
+    return placed(files)
 
 
 def build_files(matrix: Matrix, image: Image, inputs: BuildInputs, layout: Layout) -> dict[Path, str]:

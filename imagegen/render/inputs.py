@@ -63,6 +63,7 @@ def site_variables(build: Build) -> dict[str, str]:
         "IMAGEGEN_OS_MIRROR": build.os_mirror,
         "IMAGEGEN_JOBS": build.jobs,
     }
+    variables.update({name.upper(): value for name, value in build.args.items() if name in PROXY_VARIABLES})
     return {name: str(value) for name, value in variables.items() if value}
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +27,19 @@ def owner_of(text: str) -> str | None:
     return found[1] if found else None
 
 
+def placed(files: Mapping[Path, str]) -> dict[Path, str]:
+    """Each file with its own place in its mark, so that a user's copy of it is not taken for ours."""
+    return {path: text.replace(". Do not edit.", _place(path), 1) for path, text in files.items()}
+
+
+def is_in_its_place(text: str, path: Path) -> bool:
+    return _place(path) in text
+
+
+def _place(path: Path) -> str:
+    return f". Do not edit. This is {'/'.join(path.parts[-2:])}."
+
+
 def relative(path: Path, start: Path) -> str:
     return os.path.relpath(path, start).replace(os.sep, "/")
 
@@ -33,6 +48,17 @@ def dotted(path: Path, start: Path) -> str:
     """A relative path that cannot be taken for a name or a URL."""
     text = relative(path, start)
     return text if text.split("/")[0] in (".", "..") else f"./{text}"
+
+
+def _is_generated(entry: Path) -> bool:
+    if entry.is_dir():
+        inside = list(entry.glob("[!.]*"))
+        return not inside or any(_is_generated(path) for path in inside if not path.is_dir())
+    try:
+        with entry.open(encoding="utf-8-sig", errors="replace") as file:
+            return ".imagegen-" in entry.name or owner_of(file.read(4096)) is not None
+    except OSError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -52,6 +78,12 @@ class Layout:
     @property
     def own_source(self) -> Path:
         return self.root / "dockerfiles" / "_imagegen"
+
+    @functools.cached_property
+    def users_own(self) -> list[Path]:
+        """What the user keeps in folders that have the name of one of ours, such as deploy/serve.py."""
+        entries = (entry for name in OUTPUT_FOLDERS[:3] for entry in sorted((self.out / name).glob("[!.]*")))
+        return [entry for entry in entries if entry.name != "_imagegen" and not _is_generated(entry)]
 
     def scripts(self, matrix: MatrixFile) -> Path:
         """The `imagegen` build context."""

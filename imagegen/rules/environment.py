@@ -67,7 +67,7 @@ def proxy_variable(image: Image, catalog: Catalog) -> Flaws:
     """A proxy variable would stay in the image or its history."""
     for section, name, value in _given(image, "env", "build.args"):
         if value and _PROXY.fullmatch(name) and not has_credentials(value):
-            symptom = "It would stay in the image's history."
+            symptom = "It serves that one protocol, and the rules on the build's network do not see it."
             if section == "env":
                 symptom = "Every container of this image would use that proxy, wherever it runs."
             advice = "Use build.proxy for the build, and run.env for the job."

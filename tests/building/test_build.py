@@ -88,28 +88,24 @@ def test_pip_cannot_move_torch_or_numpy_unless_unpinned(project, tiny, docker):
     project.write("m.yaml", {**matrix, "pip": ["eager", "modern"]})
     assert "protected" in project.run("build", "-m", "m.yaml", code=1, env=offline).stdout
     project.write("reqs/a b.txt", "eager\n-r more.txt")
-    project.write("reqs/more.txt", "modern")
+    project.write("reqs/more.txt", "modern  # 依赖".encode("gb18030"))
     project.write("m.yaml", {**matrix, "requirements": "reqs/a b.txt", "unpin": "numpy"})
     assert statuses(project, env=offline) == ["built"]
     frozen = docker("run", "--rm", tiny["image"], "python", "-m", "pip", "freeze").split()
     assert {"eager==1", "numpy==3", "torch==2.13.0+cpu"} <= set(frozen)
 
 
-def test_a_base_that_is_not_what_the_catalog_believed(project, tiny):
-    base = dict(
-        zip(
-            ("REGISTRY", "OWNER", "LABEL", "VERSION"),
-            ["docker.io", *tiny["base"].replace(":", "/").split("/")],
-            strict=True,
-        )
+def test_a_base_that_is_not_what_the_catalog_believed(project, tiny, registry, docker):
+    mirror = f"{registry}/{tiny['image']}"
+    for tag in ("24.07-py3", "other"):
+        docker("tag", tiny["base"], f"{mirror}/nvidia/pytorch:{tag}")
+    project.write(
+        "m.yaml", {"family": "ngc", "ngc": "24.07", "image": tiny["image"], "build": {"registry_mirror": mirror}}
     )
-    ngc = {"family": "ngc", "ngc": "24.07", "image": tiny["image"]}
-    project.write("m.yaml", {**ngc, "build": {"args": base}})
     text = project.run("build", "-m", "m.yaml", code=1).stdout
     assert "python 3.10 was expected, but the base has 3.11" in text
     assert "[framework]" not in text
-    project.write("m.yaml", {**ngc, "base": tiny["base"]})
-    assert "warning: " in project.run("build", "-m", "m.yaml").stdout
+    assert "warning: " in project.run("build", "-m", "m.yaml", "--set", "build.args.VERSION=other").stdout
 
 
 def test_shared_stages_are_built_once(project, tiny, docker):
@@ -124,7 +120,8 @@ def test_shared_stages_are_built_once(project, tiny, docker):
 def test_ctrl_c_stops_cleanly_and_the_next_run_resumes(project, tiny, docker):
     first = f"echo {tiny['image']} > /first"
     project.write("m.yaml", {**tiny, "steps": [first, "sleep 600"]})
-    process = project.start("build", "-m", "m.yaml")
+    # A shell's background jobs inherit SIGINT as ignored.
+    process = project.start("build", "-m", "m.yaml", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert any("sleep 600" in line for line in process.stdout)
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.communicate(timeout=60)[1]

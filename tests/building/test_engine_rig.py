@@ -69,11 +69,9 @@ def test_tools_come_from_a_mirror_and_from_git_unless_the_base_has_them(project,
     # A stand-in for nccl-tests, whose source and NCCL itself need more than a test can fetch.
     source = tmp_path / "tests"
     source.mkdir()
-    (source / "main.c").write_text("#include <mpi.h>\n#include <stdio.h>\nint main(void) { return puts(GENCODE) < 0; }")
-    recipe = (
-        """mkdir build && g++ -DGENCODE='"$(strip $(NVCC_GENCODE))"' -DOMPI_SKIP_MPICXX -I$(MPI_HOME)/include main.c"""
-    )
-    (source / "Makefile").write_text(f"all:\n\t{recipe} -o build/all_reduce_perf\n")
+    (source / "main.c").write_text("#include <mpi.h>\n#include <stdio.h>\nint main(void) { return puts(FLAGS) < 0; }")
+    recipe = """mkdir build && g++ -DGENCODE='"$(strip $(NVCC_GENCODE))"' -I$(MPI_HOME)/include main.c"""
+    (source / "Makefile").write_text(f"all:\n\t{recipe} -DOMPI_SKIP_MPICXX -o build/all_reduce_perf\n")
     commit = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.org commit -qm All"
     subprocess.run(commit, shell=True, cwd=source, check=True)
     daemon = [

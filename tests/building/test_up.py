@@ -42,6 +42,7 @@ def test_without_a_command_the_containers_stay_up(project, job, docker):
     folder = job(None)
     assert "exec node0" in project.run("up", "-m", "m.yaml").stdout
     assert docker("compose", "exec", "-T", "node1", "printenv", "IMAGEGEN_NODE_RANK", cwd=folder) == "1"
+    assert "is running from" in project.run("up", "-m", "m.yaml", "--out", "elsewhere", code=1).stderr
 
 
 def test_plain_compose_runs_the_image_of_the_present_files(project, job, docker):

@@ -30,7 +30,7 @@ def test_an_incompatible_image_stops_everything_at_its_line(project, command):
 def test_skip_drops_it_and_says_why(project):
     project.write("m.yaml", {**MIXED, "on_incompatible": "skip"})
     assert "Skipped: m-3_12" in project.run("render", "-m", "m.yaml").stdout
-    assert [path.name for path in (project / "compose").iterdir()] == ["m-3_11"]
+    assert [path.name for path in project.folder.glob("compose/m*")] == ["m-3_11"]
     assert [image["skipped"] for image in project.json("check", "-m", "m.yaml")["images"]] == [False, True]
 
 
@@ -108,3 +108,7 @@ def test_installed_from_a_git_url_it_renders_in_an_empty_folder(project, tmp_pat
         "compose/cpu/.env",
     } <= project.files()
     assert not [name for name in project.files() if "site-packages/imagegen" in (project / name).read_text()]
+
+
+def test_push_needs_a_repository_of_ones_own(project):
+    assert "a repository of your own" in project.run("build", "-m", "ngc", "--push", code=2).stderr

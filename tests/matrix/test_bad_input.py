@@ -34,6 +34,12 @@ from support.matrices import images, problems
         ("family: ngc", "repeats the key 'family' of line 1"),
         ("run: {command: a && b}", "bash -c"),
         ("run: {command: a | b}", "bash -c"),
+        ('run: {command: "python a.py\\npython b.py"}', "several lines"),
+        ("run: {command: 'A=1 python a.py'}", "run.env"),
+        ("run: {command: 'python a.py # why'}", "comment"),
+        ("run: {command: python\u00a0a.py}", "no-break"),
+        ("env: {A: '${VERSION:-dev}'}", "own build arguments"),
+        ("env: {A: $HOME/x}", "whoever builds"),
         ("run: {command: a 'b}", "no closing quotation"),
         ("run: {hosts: [a, b, A]}", "names 'A' twice"),
         ("run: {shm: lots}", "is not a size"),
@@ -95,8 +101,8 @@ def test_requirements_files_are_read_with_their_includes(project):
     ("text", "words"),
     [
         ("python a.py --x 'a && b' \"c | d\"", ["python", "a.py", "--x", "a && b", "c | d"]),
-        ("python a.py \\\n  --lr 1\n", ["python", "a.py", "--lr", "1"]),
-        ("echo $HOME a\\&b {nodes} #1", ["echo", "$HOME", "a&b", "{nodes}", "#1"]),
+        ("python \\\n  a.py\n  --lr 1\n", ["python", "a.py", "--lr", "1"]),
+        ("echo $HOME a\\&b {nodes} '#1'", ["echo", "$HOME", "a&b", "{nodes}", "#1"]),
     ],
 )
 def test_commands_split_as_a_shell_would(project, text, words):

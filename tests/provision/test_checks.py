@@ -101,3 +101,13 @@ def test_a_torch_of_another_variant_is_refused(site, line, right, wrong, monkeyp
     assert asked == [["--no-compile", "torch==2.7.1"]]
     with pytest.raises(packages.Refusal, match=f"needs {wrong}"):
         install.framework(["torch==2.7.1"], None, wrong, [])
+
+
+def test_a_torchvision_that_came_in_indirectly_gets_torchs_variant(site, monkeypatch):
+    site("torch", "2.7.1+cpu")
+    asked = []
+    monkeypatch.setattr(install, "pip_install", lambda arguments, *_: asked.append(arguments))
+    install.framework(["torch==2.7.1"], "https://index.example.org", "cpu", [])
+    site("torchvision", "0.22.1")
+    install.users_packages(["timm"], [], [], None)
+    assert asked[-1] == ["--no-deps", "--extra-index-url=https://index.example.org", "torchvision==0.22.1+cpu"]

@@ -134,3 +134,8 @@ def test_compose_and_bake_accept_every_rendered_file(project):
             targets = json.loads(subprocess.run(command, cwd=root, capture_output=True, check=True).stdout)["target"]
             assert targets
             assert all((root / target["context"] / target["dockerfile"]).is_file() for target in targets.values())
+
+
+def test_a_variable_that_is_passed_through_may_stay_unset(project):
+    environment = node(project, {"env": ["WANDB_MODE", "A=$B"]})["environment"]
+    assert (environment["WANDB_MODE"], environment["A"]) == (None, "${B}")

@@ -95,7 +95,7 @@ def test_through_compose_into_a_built_image_and_its_container(project, tiny, doc
     }
     project.write("m.yaml", matrix)
     project.run("up", "-m", "m.yaml", env={"FROM_HOST": "given"})
-    [folder] = (project / "compose").iterdir()
+    [folder] = project.folder.glob("compose/test*")
     docker("compose", "down", cwd=folder)
     arguments, environment, workdir, files = json.loads((project / name / "seen").read_text())
     assert (arguments, workdir) == ([f"/out{text}", lines], f"/{text}")
