@@ -79,18 +79,18 @@ def from_conda_forge(rig_folder):
 class Playbook:
     """Runs the exported playbook, with this machine standing in for every host."""
 
-    def __init__(self, project):
-        self.project = project
+    def __init__(self, project, name):
+        self.name = name
+        self.folder = project / f"deploy/{name}"
         self.state = project.folder.parent / "state"
 
     def start(self, *arguments, env=None, inventory=True):
-        folder = self.project / "deploy/job"
         variables = {"state_dir": str(self.state), "ansible_python_interpreter": sys.executable}
         command = [sys.executable, "-m", "ansible", "playbook", "--connection=local", "-e", json.dumps(variables)]
-        command += ["-i", folder / "inventory.yaml"] if inventory else []
+        command += ["-i", self.folder / "inventory.yaml"] if inventory else []
         settings = {"ANSIBLE_HOME": str(self.state / "ansible"), "ANSIBLE_PIPELINING": "1", "LC_ALL": "C.UTF-8"}
         return subprocess.Popen(
-            [*command, *arguments, folder / "playbook.yaml"],
+            [*command, *arguments, self.folder / "playbook.yaml"],
             env={**os.environ, **settings, **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -106,14 +106,14 @@ class Playbook:
         return text
 
     def log(self, rank):
-        return max((self.state / f"job-{rank}").glob("*.log")).read_text()
+        return max((self.state / f"{self.name}-{rank}").glob("*.log")).read_text()
 
 
 @pytest.fixture
-def playbook(project, docker):
-    yield Playbook(project)
-    for rank in range(3):
-        if left := docker("ps", "-aq", "--filter", f"label=com.docker.compose.project=job-{rank}").split():
+def playbook(project, docker, repository):
+    yield Playbook(project, repository)
+    for rank in range(2):
+        if left := docker("ps", "-aq", "--filter", f"label=com.docker.compose.project={repository}-{rank}").split():
             docker("rm", "--force", *left)
 
 

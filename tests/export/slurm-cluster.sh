@@ -19,6 +19,7 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
+TaskProlog=$folder/prolog
 MpiDefault=none
 MailProg=/bin/true
 ReturnToService=2
@@ -26,6 +27,13 @@ GresTypes=gpu
 NodeName=n[1-2] CPUs=8 RealMemory=4000 Gres=gpu:2
 PartitionName=train Nodes=ALL Default=YES
 CONF
+# Real nodes do not share their /tmp.
+mkdir tmp-n1 tmp-n2
+cat >prolog <<PROLOG
+#!/bin/sh
+echo "export APPTAINERENV_IMAGEGEN_TMPDIR=$folder/tmp-\$SLURMD_NODENAME"
+PROLOG
+chmod +x prolog
 mknod gpu0 c 1 3
 mknod gpu1 c 1 5
 echo "Name=gpu File=$folder/gpu[0-1]" >gres.conf

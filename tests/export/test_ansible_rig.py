@@ -9,9 +9,9 @@ HOSTS = ["alpha", "beta"]
 
 
 @pytest.fixture
-def image(job_image):
+def image(job_image, playbook):
     repository, _, tag = job_image.rpartition(":")
-    return {"image": repository, "tag": tag}
+    return {"image": repository, "tag": tag, "name": playbook.name}
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_two_hosts_finish_an_all_reduce(exported, playbook, image, network, all_
     text = playbook.run("-v")
     assert sums(playbook) == [("0", "alpha", "10"), ("1", "alpha", "10"), ("2", "beta", "10"), ("3", "beta", "10")]
     assert "id_ed25519 " not in text
-    assert not list(playbook.state.glob("job-*/keys"))
+    assert not list(playbook.state.glob("*/keys"))
 
 
 def test_on_the_network_of_the_hosts(exported, playbook, image):
@@ -45,7 +45,7 @@ def test_a_failure_under_mpirun_fails_the_play(exported, playbook, image, networ
     exported("ansible", {"hosts": HOSTS, "network": network, "launcher": "mpirun", "command": command}, **image)
     assert "exited with code 7" in playbook.run(code=2)
     assert not containers()
-    assert not list(playbook.state.glob("job-*/keys"))
+    assert not list(playbook.state.glob("*/keys"))
 
 
 def test_a_container_that_cannot_start_stops_the_other(exported, playbook, image, network, containers):
@@ -59,7 +59,9 @@ def test_nothing_starts_without_every_host(exported, playbook, image, network, c
     exported("ansible", {"hosts": HOSTS, "network": network, "command": ["sleep", "600"]}, **image)
     assert "Give the inventory.yaml" in playbook.run(inventory=False, code=2)
     assert "The job has 2 hosts" in playbook.run("--limit=alpha", code=2)
-    project.write("deploy/job/host_vars/beta.json", {"ansible_connection": "ssh", "ansible_ssh_executable": "false"})
+    project.write(
+        playbook.folder / "host_vars/beta.json", {"ansible_connection": "ssh", "ansible_ssh_executable": "false"}
+    )
     process = playbook.start()
     process.communicate()
     assert process.returncode
@@ -73,7 +75,7 @@ def test_a_host_that_is_lost_fails_the_play(exported, playbook, image, network, 
     ssh = project.write("ssh", f'#!/bin/bash\n[ ! -e "{lost}" ] || exit 255\nexec sh -c "${{!#}}"\n')
     ssh.chmod(0o755)
     route = {"connection": "ssh", "ssh_executable": str(ssh), "ssh_transfer_method": "piped"}
-    project.write("deploy/job/host_vars/beta.json", {f"ansible_{name}": value for name, value in route.items()})
+    project.write(playbook.folder / "host_vars/beta.json", {f"ansible_{name}": value for name, value in route.items()})
     process = playbook.start()
     assert any("Wait for the job" in line for line in process.stdout)
     lost.touch()

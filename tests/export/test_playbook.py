@@ -15,10 +15,10 @@ FOLDER = "it's {{ 6 * 7 }} $HOME 漢"
 
 
 @pytest.fixture
-def image(project, tiny):
+def image(project, tiny, playbook):
     project.write("job.yaml", tiny)
     project.run("build", "-m", "job.yaml")
-    return tiny
+    return {**tiny, "name": playbook.name}
 
 
 def awkward_texts():
@@ -56,7 +56,7 @@ def test_each_host_runs_with_its_own_rank_and_memory_and_the_text_as_written(
         memory = project.write(f"roots/{host}/proc/meminfo", f"MemTotal: {kib} kB\n")
         project.write(f"roots/{host}/proc/self/status", "CapBnd:\t0000000000000000\n")
         project.write(f"roots/{host}/proc/self/limits", "Max locked memory  65536  65536  bytes\n")
-        project.write(f"deploy/job/host_vars/{host}.json", {"imagegen_sysroot": str(memory.parents[1])})
+        project.write(playbook.folder / f"host_vars/{host}.json", {"imagegen_sysroot": str(memory.parents[1])})
 
     playbook.run(env=handed_on)
 
@@ -68,7 +68,7 @@ def test_each_host_runs_with_its_own_rank_and_memory_and_the_text_as_written(
         assert {name: seen["env"].get(name) for name in wanted} == wanted
         assert seen["arguments"][1:] == texts
     assert not docker("ps", "-aq", "--filter", f"network={network}")
-    assert not list(playbook.state.glob("job-*/.env"))
+    assert not list(playbook.state.glob("*/.env"))
 
 
 def test_one_failure_stops_every_host_even_with_one_fork(exported, playbook, image, network, docker):

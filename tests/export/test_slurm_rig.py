@@ -125,6 +125,10 @@ def test_two_nodes_finish_an_all_reduce(slurm, exported, runtime, all_reduce):
 
 def test_mpirun_logs_in_to_the_other_node(slurm, exported, apptainer, all_reduce, project):
     run = {**apptainer, "nodes": 2, "procs_per_node": 2, "launcher": "mpirun", "command": all_reduce}
+    # Only root's sshd confines itself, for which it needs this folder and these rights.
+    run["volumes"] = ["./empty:/run/sshd"]
+    run["setup"] = [*run["setup"], "export APPTAINER_ADD_CAPS=CAP_SYS_CHROOT,CAP_SETUID,CAP_SETGID"]
+    run["env"] = {"IMAGEGEN_TIMEOUT": "120"}
     assert sums(slurm.submit(exported("slurm", run))) == FOUR_RANKS
     assert not list((project / ".imagegen/jobs").iterdir())
 
@@ -163,7 +167,7 @@ def test_an_image_is_taken_from_a_uri(slurm, exported, apptainer, project, tiny)
     project.write("tiny.yaml", tiny)
     ref = project.json("build", "-m", "tiny.yaml")["images"][0]["ref"]
     setup = [*apptainer["setup"], f"export APPTAINER_CACHEDIR={project.folder}/cache"]
-    run = {"setup": setup, "slurm": {"image": f"docker-daemon://{ref}"}, "nodes": 2, "launcher": "ranks"}
+    run = {"setup": setup, "slurm": {"image": f"docker-daemon:{ref}"}, "nodes": 2, "launcher": "ranks"}
     output = slurm.submit(exported("slurm", {**run, "command": ["bash", "-c", "echo in $PWD as $RANK"]}))
     assert sorted(re.findall(r"in /workspace as (\d)", output)) == ["0", "1"]
     assert output.count("Creating SIF file") == 1

@@ -12,6 +12,7 @@
   changed_when: false
   failed_when: false
   ignore_unreachable: true # an idle connection may be dropped, while the host is well
+  any_errors_fatal: false
 
 - name: Look at the container
   ansible.builtin.command:
@@ -21,6 +22,7 @@
   changed_when: false
   failed_when: false
   ignore_unreachable: true
+  any_errors_fatal: false
 
 - name: Note how it has ended
   ansible.builtin.set_fact:
