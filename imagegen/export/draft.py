@@ -18,6 +18,7 @@ from imagegen.reference import ImageReference
 from imagegen.references import Reference
 from imagegen.render.devices import node_devices
 from imagegen.render.layout import Layout, mark
+from imagegen.runtime.launchers import SSH_LAUNCHERS
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -58,7 +59,7 @@ class Draft:
 
     @property
     def uses_ssh(self) -> bool:
-        return self.nodes > 1 and self.run.launcher in job.SSH_LAUNCHERS
+        return self.nodes > 1 and self.run.launcher in SSH_LAUNCHERS
 
     @property
     def names_a_registry(self) -> bool:
