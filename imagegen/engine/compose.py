@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -60,5 +62,6 @@ def run_job(engine: Engine, file: Path, *, detach: bool = False, logs: TextIO | 
         if follower:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 follower.wait(_LOG_SECONDS)
-            follower.terminate()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(follower.pid, signal.SIGTERM)  # `podman compose` would leave its docker-compose behind
             follower.wait()
