@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 _LINE = re.compile(r"#(\d+) (.*)")
 _HEADING = re.compile(r"\[(?:linux/\S+ )?([\w-]+) +(\d+)/(\d+)\] (.*)")
 _OUTPUT = re.compile(r"\d+\.\d+ (.*)")
+_LAYER = re.compile(r"(extracting )?sha256:[0-9a-f]{64}")
 _NOISE = re.compile(r" --mount=\S+|bash /run/imagegen/provision/step\.sh |provision (?=[a-z])")
 TAIL_LINES = 20
 
@@ -54,6 +55,8 @@ class Progress:
             return None
         elif text == "CACHED":
             step.state = "cached"
+        elif _LAYER.match(text) and step.stage and not step.name.startswith("FROM "):
+            step.state = "cached"  # a hit in a registry cache shows only as the download of its layers
         elif done := re.fullmatch(r"DONE ([\d.]+)s", text):
             step.state, step.seconds = "done" if step.state == "running" else step.state, float(done[1])
         elif text == "CANCELED" or text.startswith("ERROR"):

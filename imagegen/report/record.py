@@ -43,7 +43,9 @@ class Built:
         built = _BUILT.validate_python(entry)
         seen, steps = set(), []
         for step in built.steps:
-            repeated = step.state == "cached" and (step.stage, step.name) in seen
+            if step.state == "failed" and step.name.startswith("importing cache"):
+                step = replace(step, state="absent")  # as before any image's first push
+            repeated = (step.state == "cached" or step.name.startswith("FROM ")) and (step.stage, step.name) in seen
             if not repeated and not (step.name.startswith(("[internal]", "[context", "[auth")) and step.seconds < 1):
                 steps.append(step)
             seen.add((step.stage, step.name))

@@ -6,6 +6,7 @@ import os
 import subprocess
 import tarfile
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +37,9 @@ RUN ln -s /bin/true /usr/bin/g++ && ln -s /bin/true /usr/bin/libaio-dev \\
 def own_engine():
     with tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as folder:
         variables = {**os.environ, "ENGINE_DIR": folder, "REGISTRY_PORT": "5059"}
+        running = Path(os.environ["DOCKER_HOST"].removeprefix("unix://")).parent
+        for name in ("installed", "bin", "config"):  # the programs of the tests' own engine
+            Path(folder, name).symlink_to(running / name)
         try:
             subprocess.run([ROOT / "scripts/test-engine", "up"], env=variables, check=True)
             yield f"unix://{folder}/docker.sock", "127.0.0.1:5059"
@@ -46,10 +50,8 @@ def own_engine():
 def test_two_images_hold_the_wheel_that_the_ops_job_built(project, tiny, docker, own_engine, tmp_path):
     host, registry = own_engine
     base, image = f"{registry}/base:1", f"{registry}/train"
-    docker("save", "--output", tmp_path / "tiny.tar", tiny["base"])
-    docker("--host", host, "load", "--input", tmp_path / "tiny.tar")
-    on_own = {**os.environ, "DOCKER_HOST": host}
-    docker("buildx", "build", "--push", "--tag", base, "-", input=BASE.format(tiny=tiny["base"]), env=on_own)
+    docker("buildx", "build", "--network=none", "--push", "--tag", base, "-", input=BASE.format(tiny=tiny["base"]))
+    docker("image", "rm", base, check=False)
 
     def empty_runner():
         if images := docker("--host", host, "image", "ls", "--quiet").split():
@@ -64,6 +66,7 @@ def test_two_images_hold_the_wheel_that_the_ops_job_built(project, tiny, docker,
             entry.size = len(text)
             sdist.addfile(entry, io.BytesIO(text.encode()))
     settings = {"base": base, "image": image, "deepspeed": VERSION, "build": {"wheelhouse": "wheels"}}
+    settings["allow"] = ["deepspeed-release"]  # no index has the toy's version
     cells = [{"name": name, "workdir": f"/{name}"} for name in "ab"]
     ci = {"sbom": False, "provenance": False, "check_rendered": False}
     project.write("imagegen.yaml", {**tiny, **settings, "matrix": {"kind": cells}, "ci": ci})

@@ -90,7 +90,7 @@ def test_only_jobs_that_pull_requests_cannot_start_may_write(project):
     document = loaded(project, {"image": ["ghcr.io/acme/a", "registry.example/a"], "ci": {"login": LOGIN}})
     assert document["permissions"] == {}
     assert set(document["on"]) == {"push", "pull_request", "schedule", "workflow_dispatch"}
-    pull_request = {"github": {"event_name": "pull_request"}, "secrets": {"PUSH": "password"}}
+    pull_request = {"github": {"event_name": "pull_request"}, "secrets": {"PUSH": "password"}, "needs": {}}
     for key, job in document["jobs"].items():
         seen = [expand(value, pull_request) for step in job["steps"] for value in step.get("env", {}).values()]
         writes = key in ("ops", "publish")

@@ -31,7 +31,7 @@ def evaluate(expression, contexts):
         name, _, rest = path.partition(".")
         if name == "*":
             return [look_up(rest, item) for item in value.values()]
-        value = value.get(name, "") if value else ""
+        value = value.get(name, "") if value != "" else ""
         return look_up(rest, value) if rest else value
 
     def as_python(found):
