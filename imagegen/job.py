@@ -57,7 +57,8 @@ def network(run: Run) -> str:
 
 def device_ids(run: Run) -> tuple[str, ...] | None:
     """The chosen devices of a host; None stands for all of them."""
-    return {("all",): None, ("none",): ()}.get(tuple(word.lower() for word in run.devices), run.devices)
+    word = ",".join(run.devices).lower()
+    return None if word == "all" else () if word == "none" else run.devices
 
 
 def launcher_tools(run: Run) -> set[str]:

@@ -127,7 +127,7 @@ class Expansion:
         return Choice(axis, layers.read_layer(settings, self.document, path, others=("name",)), label)
 
     def _entries(self, key: str) -> list[tuple[Location, tuple[Choice, ...]]]:
-        entries = []
+        entries: list[tuple[Location, tuple[Choice, ...]]] = []
         order = {name: index for index, name in enumerate(self.axis_names)}
         for index, entry in enumerate(self._section(key, list, "a list of mappings")):
             where = self.document.where(key, index)

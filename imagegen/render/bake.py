@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from imagegen.image import Image
-from imagegen.render.inputs import HOST_SECRETS, NO_FOLDER, WHEELHOUSE, BuildInputs, Secret
+from imagegen.render.inputs import HOST_SECRETS, NETWORK, NO_FOLDER, WHEELHOUSE, BuildInputs, Secret
 from imagegen.render.layout import dotted, relative
 from imagegen.render.quoting import hcl
 
@@ -37,6 +37,7 @@ def _secret(secret: Secret, out: Path) -> str:
 def bake(images: Sequence[tuple[Image, BuildInputs]], out: Path, mark: str) -> str:
     variables: dict[str, Any] = {name: {"default": ""} for name in (*HOST_SECRETS.values(), "HOME")}
     variables[WHEELHOUSE] = {"default": NO_FOLDER}
+    variables[NETWORK] = {"default": "default"}
     targets: dict[str, Any] = {}
     by_refs: dict[tuple[str, ...], str] = {}
     groups: dict[str, Any] = {}
@@ -54,7 +55,7 @@ def bake(images: Sequence[tuple[Image, BuildInputs]], out: Path, mark: str) -> s
             },
             "args": {name: f"${{{name}}}" for name in inputs.handed_on},
             "secret": [_secret(secret, out) for secret in inputs.secrets],
-            "network": image.settings.build.network,
+            "network": image.settings.build.network or f"${{{NETWORK}}}",
             "platforms": image.settings.platform,
             "tags": image.refs,
         }

@@ -64,6 +64,16 @@ def test_plain_bake_builds_it_and_arguments_override_the_base(project, tiny, doc
         f"--set=*.args.{name}={part}"
         for name, part in zip(("REGISTRY", "OWNER", "LABEL", "VERSION"), parts, strict=True)
     ]
-    command = ["docker", "buildx", "bake", "--file", "dockerfiles/m.bake.json", "--load", *overrides]
-    subprocess.run(command, check=True, env={**os.environ, "FROM_HOST": "given"})
+    # The test engine has no bridge, and old clients take a network only from a compose file.
+    project.write("network.yaml", {"services": {"m": {"build": {"network": "none"}}}})
+    command = [
+        "docker",
+        "buildx",
+        "bake",
+        "--file=network.yaml",
+        "--file=dockerfiles/m.bake.json",
+        "--load",
+        *overrides,
+    ]
+    subprocess.run(command, check=True, env={**os.environ, "FROM_HOST": "given", "IMAGEGEN_BUILD_NETWORK": "none"})
     assert docker("run", "--rm", "--network=none", tiny["image"], "printenv", "A", "B").split() == ["given", "none"]

@@ -67,6 +67,7 @@ def test_through_compose_into_a_built_image_and_its_container(project, tiny, doc
     text, lines = awkward(seed), awkward(seed, "\n", "\nEOF\n", "\\\n", "\n# x\n")
     name = text.replace("\\", "")  # COPY takes a backslash in its source as a pattern's escape
     project.write(f"{name}/f", b"copied")
+    project.write(f"{name}/secret", b"hidden")
     project.write(f"{name}/env.sh", b"export SOURCED=yes")
     report = """if True:
         import json, os, sys
@@ -83,9 +84,9 @@ def test_through_compose_into_a_built_image_and_its_container(project, tiny, doc
         "steps": [
             f"printf %s {shlex.quote(lines)} > /step",
             'printf %s "$ARGUMENT" > /argument',
-            'cp "/run/secrets/S" /dev/null',
+            '[ "$S" = hidden ] && [ ! -e secret ]',
         ],
-        "build": {"args": {"ARGUMENT": text}, "secrets": {"S": literal(f"{name}/f")}},
+        "build": {"args": {"ARGUMENT": text}, "secrets": {"S": literal(f"{name}/secret")}},
         "run": {
             "command": ["python", "-c", report, f"/out{text}", lines],
             "env": {"JOB": literal(lines), "HANDED_ON": "${FROM_HOST}-${UNSET:-default}"},
