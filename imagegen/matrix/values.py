@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -15,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from imagegen import references
 from imagegen.errors import did_you_mean
+from imagegen.matrix.command import split_command
 from imagegen.matrix.sizes import parse_size
 from imagegen.runtime import nodelist
 from imagegen.runtime.errors import LaunchError
@@ -25,12 +25,6 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufe
 _NAME_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 REPOSITORY = rf"(?:[A-Za-z0-9][A-Za-z0-9.-]*(?::\d+)?/)?{_NAME_PART}(?:/{_NAME_PART})*"
 TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
-_SHELL_ONLY = {
-    r"^\w+=": "starts by setting a variable, which needs a shell. Put it in run.env.",
-    r"(?<!\S)#": "holds a comment, which would become arguments. Move it out of the command, or quote it.",
-    r"\n\s*[^\s-]": "holds several lines. End each but the last with a backslash, or write bash -c '…'.",
-    r"[^\S \t\n]": "holds a no-break or full-width space, which does not separate arguments.",
-}
 _BUILD_ARGUMENTS = re.compile(r"REGISTRY|OWNER|LABEL|VERSION|CACHEBUST|CPU_TARGET|GPU_ARCHS|DS_BUILD_.*|DEEPSPEED_.*")
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 
@@ -163,24 +157,6 @@ def _shm(value: str) -> str:
     return str(parse_size(value))
 
 
-def _command(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    value = re.sub(r"""('[^']*')|(\\\\)|\\\n""", lambda found: found[1] or found[2] or "", value).strip()
-    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "-", value, flags=re.DOTALL)
-    if operator := re.search(r"&&|\|\||[|;&<>]", unquoted):
-        raise ValueError(
-            f"{operator.group()!r} needs a shell, and none runs the command. Write bash -c '…', or quote it."
-        )
-    for pattern, message in _SHELL_ONLY.items():
-        if re.search(pattern, unquoted):
-            raise ValueError(message)
-    try:
-        return shlex.split(value)
-    except ValueError as error:
-        raise ValueError(f"cannot be split into arguments: {str(error).lower()}.") from None
-
-
 def _copy(value: str) -> str:
     source, _, destination = value.rpartition(":")
     if not source or not destination:
@@ -309,4 +285,4 @@ Lines = Annotated[tuple[Line, ...], OneOrMany]
 Hosts = Annotated[
     tuple[Host, ...], BeforeValidator(_nodelists, json_schema_input_type=Text | list[Text]), AfterValidator(_hosts)
 ]
-Command = Annotated[tuple[Text, ...], BeforeValidator(_command, json_schema_input_type=str | list[Text])]
+Command = Annotated[tuple[Text, ...], BeforeValidator(split_command, json_schema_input_type=str | list[Text])]
