@@ -45,15 +45,18 @@ def write(draft: Draft) -> None:
         host: {"node_rank": rank, **({"ansible_connection": "local"} if _LOOPBACK.fullmatch(host) else {})}
         for rank, host in enumerate(run.hosts)
     }
+    passed_through = [name for name, value in service["environment"].items() if value is None]
     playbook = template("playbook.yaml.j2").render(
         image=image,
         run=run,
         group=GROUP,
-        pull=draft.names_a_registry,
+        pull=draft.names_a_registry and not draft.has_no_home,
+        has_no_home=draft.has_no_home,
+        has_command=bool(service.get("command")),
         uses_ssh=draft.uses_ssh,
         to_project=relative(image.matrix.folder, draft.folder),
         needs_project=any(str(volume).startswith(".") for volume in service.get("volumes", ())),
-        handed_on=sorted({*_VARIABLE.findall(json.dumps(document))} - {"", *_PLAYBOOK_VARIABLES}),
+        handed_on=sorted({*_VARIABLE.findall(json.dumps(document)), *passed_through} - {"", *_PLAYBOOK_VARIABLES}),
     )
     draft.add("node.compose.yaml", to_yaml(document))
     draft.add("node-facts.sh", _facts(draft))

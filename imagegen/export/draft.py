@@ -65,10 +65,34 @@ class Draft:
     def names_a_registry(self) -> bool:
         return self.image.ref.startswith(ImageReference.parse(self.image.ref).registry + "/")
 
+    @property
+    def has_no_home(self) -> bool:
+        """`build --push` refuses such a name, so what Docker Hub has under it is a stranger's."""
+        ref = ImageReference.parse(self.image.ref)
+        return ref.registry == "docker.io" and ref.owner in ("library", "imagegen")
+
     def warn_without_registry(self, otherwise: str) -> None:
-        if "/" not in self.image.ref:
+        if self.has_no_home:
+            cause = f"{ImageReference.parse(self.image.ref).repository} is not yours to pull the image from"
             advice = f"Set `image` to a repository that the nodes can reach and run `imagegen build --push`{otherwise}."
-            self.warn("image", f"the image's name has no registry or owner to pull it from. {advice}")
+            self.warn("image", f"{cause}. {advice}")
+
+    def warn_of_compose(self, target: str) -> None:
+        """A job without its command would hold its devices and do nothing, so that is refused."""
+        if self.run.compose.get("command") and not self.run.command:
+            self.refuse(
+                "run.compose.command",
+                f"run.compose.command is for Compose alone, so the job would have no command {target}. "
+                "Write it as run.command; for variables, use bash -c and list them in run.env.",
+            )
+        elif self.run.compose:
+            keys = ", ".join(self.run.compose)
+            self.warn("run.compose", f"run.compose has no effect {target}, so the job lacks its {keys}.")
+
+    @property
+    def passed_through(self) -> list[str]:
+        """These stay unset where they are unset: an empty CUDA_VISIBLE_DEVICES hides every GPU."""
+        return [name for name, value in self.run.env.items() if references.parse(value) == [Reference(name)]]
 
     def devices_to_request(self, scheduler: str) -> int:
         """For each node. A scheduler takes a number, and chooses the devices itself."""

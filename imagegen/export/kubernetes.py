@@ -23,7 +23,6 @@ _FOR_EVER = 2**31 - 1
 _UNUSED = {
     "run.setup": "those lines run before a Slurm job",
     "run.cdi": "the device plugin hands out the devices",
-    "run.compose": "only Compose reads it",
 }
 
 Fields = dict[str, Any]
@@ -40,6 +39,7 @@ def object_name(text: str) -> str:
 
 def write(draft: Draft) -> None:
     draft.warn_of_unused("in Kubernetes", _UNUSED)
+    draft.warn_of_compose("in Kubernetes")
     draft.warn_without_registry(", or load it into the nodes yourself")
     settings, pod = draft.run.kubernetes, _Pod(draft)
     selector = {NAME_LABEL: pod.name}
@@ -82,6 +82,7 @@ class _Pod:
     def __init__(self, draft: Draft) -> None:
         self.draft, self.run, self.settings = draft, draft.run, draft.run.kubernetes
         self.name = object_name(draft.image.id)
+        self.secret = self.settings.env_secret or f"{self.name}-env"
         self.vendor = draft.image.stack.devices
         self.devices = draft.devices_to_request("Kubernetes")
         resource = self.vendor.kubernetes_resource
@@ -186,26 +187,31 @@ class _Pod:
             self.variables.update({name: "void" for name, value in self.vendor.env.items() if value == "all"})
         names = self._refer(entries)
         values = {name: quoting.kubernetes(text) for name, text in self.variables.items()}
-        values.update({name: referring(v, quoting.kubernetes, lambda r: f"$({names[r]})") for name, v in env.items()})
-        return [*entries, *({"name": name, "value": value} for name, value in values.items())]
+        through = self.draft.passed_through
+        for name in (name for name in env if name not in through):
+            values[name] = referring(env[name], quoting.kubernetes, lambda reference: f"$({names[reference]})")
+        entries += [self._from_secret(name, name, optional=True) for name in through]
+        return [*entries, *({"name": name, "value": value} for name, value in values.items() if name not in through)]
+
+    def _from_secret(self, name: str, key: str, *, optional: bool) -> Fields:
+        return {"name": name, "valueFrom": {"secretKeyRef": {"name": self.secret, "key": key, "optional": optional}}}
 
     def _refer(self, entries: list[Fields]) -> dict[Reference, str]:
         """Gives each reference a variable: its default comes from a ConfigMap, and a key of the Secret wins over it."""
-        secret = self.settings.env_secret or f"{self.name}-env"
         names: dict[Reference, str] = {}
+        through = self.draft.passed_through
         for key, value in self.run.env.items():
             for reference in references_in([value]):
                 if reference.operator.endswith("+"):
                     self.draft.refuse(f"run.env.{key}", f"Kubernetes has nothing like {reference}. Write the value.")
                 if not self.settings.env_secret:
-                    advice = f"Put it into the Secret {secret}, or name one in run.kubernetes.env_secret."
+                    advice = f"Put it into the Secret {self.secret}, or name one in run.kubernetes.env_secret."
                     self.draft.warn(f"run.env.{key}", f"a pod cannot see your shell's ${reference.name}. {advice}")
-                if reference in names:
+                if reference in names or key in through:
                     continue
                 name = names[reference] = f"IMAGEGEN_REF{len(names)}_{reference.name}"
                 optional = not reference.operator.endswith("?")
-                source = {"name": secret, "key": reference.name, "optional": optional}
-                entries.append({"name": name, "valueFrom": {"secretKeyRef": source}})
+                entries.append(self._from_secret(name, reference.name, optional=optional))
                 if optional:
                     self.defaults[name] = reference.word
         return names

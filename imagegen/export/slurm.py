@@ -21,7 +21,6 @@ _UNUSED = {
     "run.privileged": "a job has its owner's rights",
     "run.restart": "Slurm does not start a failed job again",
     "run.cdi": "Slurm hands out the devices",
-    "run.compose": "only Compose reads it",
 }
 _UNUSED_ON_BARE_METAL = {
     "run.volumes": "the job sees the node's own folders",
@@ -77,6 +76,7 @@ def write(draft: Draft) -> None:
         to_project=relative(draft.image.matrix.folder, draft.folder),
         source=None if runtime == "bare" else _source(draft),
         variables=_variables(draft, lead, shares_a_folder),
+        passed_through=draft.passed_through,
         shared=f"{_STATE}/jobs" if shares_a_folder else None,
         mounts=mounts,
         driver_mounts=[Volume.parse(mount) for mount in draft.image.stack.devices.mounts] if devices else [],
@@ -90,6 +90,7 @@ def write(draft: Draft) -> None:
 def _warn_of_unused(draft: Draft) -> None:
     run = draft.run
     draft.warn_of_unused("under Slurm", _UNUSED)
+    draft.warn_of_compose("under Slurm")
     if run.slurm.runtime == "bare":
         draft.warn_of_unused("on bare metal", _UNUSED_ON_BARE_METAL)
     for key, value in (("user", run.user), ("network", run.network), ("ipc", run.ipc)):
@@ -181,7 +182,10 @@ def _variables(draft: Draft, lead: int, shares_a_folder: bool) -> dict[str, str]
     if run.slurm.runtime == "apptainer" and "HOME" in run.env:
         advice = "Write `export APPTAINER_HOME=FOLDER` in run.setup."
         draft.warn("run.env.HOME", f"Apptainer does not let run.env set HOME. {advice}")
-    return {**words, **{name: bash_referring(value) for name, value in run.env.items()}}
+    words.update({name: bash_referring(value) for name, value in run.env.items()})
+    if stack.devices.visible in draft.passed_through:
+        del words[stack.devices.visible]  # Slurm sets it for each node, and this script has only the first node's
+    return words
 
 
 def _mounts(draft: Draft) -> list[_Mount]:

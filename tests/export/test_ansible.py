@@ -76,3 +76,29 @@ def test_a_host_works_out_the_facts_that_imagegen_would(exported, project, monke
     }
     assert parse_size(found.pop("SHM_SIZE")) == parse_size(wanted.pop("SHM_SIZE"))
     assert found == wanted
+
+
+def play_of(draft):
+    return yaml.load((draft.folder / "playbook.yaml").read_text(), yaml.BaseLoader)[1]
+
+
+def test_a_variable_that_passes_through_is_handed_on_and_has_no_default(exported):
+    draft = exported("ansible", {"hosts": ["a"], "env": ["HF_TOKEN"], "compose": {"environment": ["OTHER"]}})
+    assert {"HF_TOKEN", "OTHER"} <= {*play_of(draft)["vars"]["handed_on"]}
+    service = yaml.safe_load((draft.folder / "node.compose.yaml").read_text())["services"]["node"]
+    assert service["environment"]["HF_TOKEN"] is None
+
+
+@pytest.mark.parametrize(("run", "waits"), [({}, False), ({"compose": {"command": "train $ARGUMENTS"}}, True)])
+def test_a_command_for_compose_is_waited_for(exported, run, waits):
+    tasks = play_of(exported("ansible", {"hosts": ["a"], **run}))["tasks"]
+    assert ("Wait" in [task["name"] for task in tasks]) == waits
+
+
+@pytest.mark.parametrize(("image", "pulls"), [("train", False), ("imagegen/ngc", False), ("team/train", True)])
+def test_a_missing_image_is_never_pulled_from_a_stranger(exported, project, image, pulls):
+    play = play_of(exported("ansible", {"hosts": ["a"]}, image=image))
+    [argv] = [task["ansible.builtin.command"]["argv"] for task in play["tasks"] if task["name"] == "Get the image"]
+    project.write("bin/docker", '#!/bin/sh\n[ "$1" = pull ]\n').chmod(0o755)
+    command, env = [*argv[:4], image, play["vars"]["pull"].title()], {"PATH": f"{project / 'bin'}:{os.defpath}"}
+    assert (subprocess.run(command, env=env, check=False).returncode == 0) == pulls

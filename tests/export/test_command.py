@@ -132,3 +132,18 @@ def test_shellcheck_finds_nothing(exported):
         [script] = [path for path in files if path.suffix in (".sbatch", ".sh")]
         result = subprocess.run(["shellcheck", script], capture_output=True, text=True, check=False)
         assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("target", ["slurm", "kubernetes"])
+def test_what_only_compose_reads_is_named_and_a_command_there_is_refused(exported, target):
+    [warning] = exported(target, {"command": "true", "compose": {"env_file": "a.env", "tty": True}}).warnings
+    assert "lacks its env_file, tty" in warning.message
+    with pytest.raises(InputError, match=r"job\.yaml:\d+ .*would have no command"):
+        exported(target, {"compose": {"command": "train $ARGUMENTS"}})
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("image", "warns"), [("train", True), ("imagegen/ngc", True), ("team/train", False)])
+def test_a_name_that_is_a_strangers_on_docker_hub_gets_a_warning(exported, target, image, warns):
+    draft = exported(target, {"command": "true", "hosts": ["a"]}, image=image)
+    assert any("is not yours" in warning.message for warning in draft.warnings) == warns

@@ -138,3 +138,9 @@ def test_text_stays_text(objects, texts, line, default):
     env.update(IMAGEGEN_INTERFACE=line, IMAGEGEN_LOG_DIR=line, IMAGEGEN_SHARED_DIR=line)
     assert arguments == ["echo", *texts]
     assert {key: seen[key] for key in env} == env
+
+
+def test_a_variable_that_passes_through_stays_unset_if_the_secret_lacks_it(objects):
+    found = objects({"env": {"CUDA_VISIBLE_DEVICES": "$CUDA_VISIBLE_DEVICES", "A": "$A", "B": "<$A>"}}, **NGC)
+    env = container_of(found["pod"], found["ConfigMap"]["data"], {"A": "a"})[1]
+    assert [env.get(name) for name in ("CUDA_VISIBLE_DEVICES", "A", "B")] == [None, "a", "<a>"]

@@ -209,3 +209,14 @@ def test_text_stays_text(exported, srun, project, texts, line, name, default, ru
     elif runtime == "pyxis":
         wanted = {"image": f"/{name}.sif", "workdir": f"/{name}", "mounts": f"{project / 'data' / name}:/mnt/{name}:ro"}
         assert {f"--container-{key}={value}" for key, value in wanted.items()} <= {*call["arguments"]}
+
+
+@pytest.mark.parametrize("runtime", ["apptainer", "pyxis", "bare"])
+def test_a_variable_that_passes_through_stays_unset_if_it_is(exported, srun, runtime):
+    names = ["UNSET", "EMPTY", "GIVEN", "FROM_SETUP"]
+    run = {"command": "true", "env": [*names, "CUDA_VISIBLE_DEVICES"], "setup": "FROM_SETUP=a"}
+    draft = exported("slurm", {**run, "slurm": {"runtime": runtime}}, **NGC)
+    call, prefix = srun(draft, EMPTY="", GIVEN="two * 'words'"), "APPTAINERENV_" * (runtime == "apptainer")
+    assert [call["env"].get(prefix + name) for name in names] == [None, "", "two * 'words'", "a"]
+    assert "UNSET" not in str(call) and "CUDA_VISIBLE_DEVICES" not in str(call)
+    assert "APPTAINERENV_CUDA_VISIBLE_DEVICES" not in srun(draft, CUDA_VISIBLE_DEVICES="0")["env"]
