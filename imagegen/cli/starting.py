@@ -72,9 +72,7 @@ def init(
 
 
 def import_(
-    files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="A compose file; further ones are laid over it.")
-    ],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="A compose file; further ones are laid over it.")],
     output: Output = None,
     services: Annotated[
         list[str] | None,

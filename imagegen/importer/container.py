@@ -9,9 +9,8 @@ from typing import Any
 from imagegen.errors import did_you_mean
 from imagegen.importer.draft import Draft, has_reference, with_defaults
 from imagegen.importer.reading import at, is_true
-from imagegen.job import Volume
+from imagegen.job import STACK_BYTES, Volume
 from imagegen.matrix.values import as_written
-from imagegen.rules.environment import is_secret
 
 _PLAIN = {
     "platform": "platform",
@@ -41,10 +40,13 @@ _ENTRYPOINT = ["imagegen-launch", "run", "--"]
 def command_words(draft: Draft) -> list[str]:
     """The entrypoint and the command as one list, still in Compose's quoting. It takes the place of both."""
     words: list[str] = []
+    line = None if draft.left.get("entrypoint") else draft.left.get("command")
     for key in ("entrypoint", "command"):
         written = draft.left.pop(key, None) or []
         words += _split(draft, key, written) if isinstance(written, str) else map(str, written)
     draft.left["command"] = words
+    if isinstance(line, str) and "\\" not in line and words != ["bash", "-c", line.strip()]:
+        draft.command_lines[tuple(words)] = line.strip()
     return words
 
 
@@ -102,8 +104,13 @@ def _command(draft: Draft) -> None:
         line = shlex.join(plain)
         if draft.put("run.command", line if "'" not in line else plain):
             return
-    draft.left.update(entrypoint=_ENTRYPOINT, command=words)
-    message = "The command uses variables, which run.command takes as text. It is in run.compose, for Compose only."
+    # Compose splits a line after it has filled it in, so one variable may be several arguments, or none.
+    draft.left.update(entrypoint=_ENTRYPOINT, command=draft.command_lines.get(tuple(words), words))
+    message = (
+        "The command uses variables, which run.command takes as text, so it is in run.compose. There `imagegen up` "
+        "does not wait for it, and it cannot be exported to Slurm or Kubernetes. For those, write it as "
+        "run.command: bash -c '...' and list its variables in run.env."
+    )
     draft.note("changed", "command", message)
 
 
@@ -112,6 +119,8 @@ def _limits(draft: Draft) -> None:
     limits = {str(memlock.get(side)) for side in ("soft", "hard")} if isinstance(memlock, dict) else {str(memlock)}
     if memlock is not None and len(limits) == 1 and draft.put("run.memlock", limits.pop().replace("-1", "unlimited")):
         del draft.left["ulimits"]["memlock"]
+    if str(at(draft.left, "ulimits.stack")) == str(STACK_BYTES):  # every job has it
+        del draft.left["ulimits"]["stack"]
     has_its_own = draft.left.get("ipc") == "host" or "/dev/shm" in str(
         [draft.left.get(k) for k in ("volumes", "tmpfs")]
     )
@@ -157,12 +166,7 @@ def _carry_list(draft: Draft, key: str, entries: list[Any]) -> None:
 
 
 def _environment(draft: Draft) -> None:
-    # In run.env a bare name would be empty where Compose leaves it unset, which only a secret can afford.
-    given = {
-        name: f"${{{name}}}" if value is None else value
-        for name, value in draft.environment.items()
-        if value is not None or is_secret(name, "-")
-    }
+    given = {name: f"${{{name}}}" if value is None else value for name, value in draft.environment.items()}
     if fitting := {name: value for name, value in given.items() if not draft.refusal("run.env", {name: value})}:
         draft.put("run.env", fitting)
     draft.left["environment"] = {name: value for name, value in draft.environment.items() if name not in fitting}

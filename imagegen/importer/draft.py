@@ -58,6 +58,7 @@ class Draft:
         self.left.setdefault("environment", {})
         self.values: dict[str, Any] = {}
         self.notes: list[Note] = []
+        self.command_lines: dict[tuple[str, ...], str] = {}  # as written, by the words that they were split into
         self.held_secrets: set[str] = set()  # the keys whose values were replaced by references
 
     @property

@@ -63,7 +63,7 @@ class Source:
             counts = ", ".join(f"{n} {word}" for word, n in Counter(word for _, word in dockerfile.others).items())
             message = (
                 f"Of {name} only the base and the arguments are read, not its {counts}. "
-                "What they add goes under os_packages, pip, copy, env and steps."
+                "What they add goes under os_packages, pip, copy, env, steps, workdir and run.command."
             )
             self.draft.note("left out", "build", message)
         return dockerfile

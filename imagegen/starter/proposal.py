@@ -50,7 +50,7 @@ def propose(family: str | None, folder: Path) -> Proposal:
         if left_out:
             remarks.append(f"Left out {left_out}: {image.findings[0].message.splitlines()[0]}.")
     if not found and (setting := _hardware_setting(name)):
-        remarks.append(f"Found no {name} device that the catalog can name here. Set `{setting}` to the cluster's.")
+        remarks.append(f"This host has no known device for {name} images. Set `{setting}` to the cluster's.")
     return Proposal(_text(image, bool(target.models), folder, catalog), tuple(dict.fromkeys(remarks)))
 
 

@@ -333,3 +333,15 @@ def test_the_command_writes_once_and_moves_paths(project):
     assert "services" in json.loads(compose.read_text())
     assert "Found wrong:" in project.run("import", compose, "-o", mine, "--force").stdout
     assert "family: cpu" in mine.read_text()
+
+
+def test_a_variable_in_a_command_line_may_still_be_several_arguments_or_none(service):
+    outcome = service(command="python train.py $EXTRA --name '${NAME:-a b}'\n")
+    assert outcome.run["compose"]["command"] == "python train.py $EXTRA --name '${NAME:-a b}'"
+    assert "`imagegen up` does not wait" in outcome.said("changed")
+    assert service(command=["python", "train.py", "$ONE"]).run["compose"]["command"] == ["python", "train.py", "$ONE"]
+
+
+def test_bare_variables_and_the_usual_stack_limit_need_no_run_compose(service):
+    run = service(environment=["OMP_NUM_THREADS"], ulimits={"stack": 67108864}).run
+    assert (run["env"], run.get("compose")) == ({"OMP_NUM_THREADS": "${OMP_NUM_THREADS}"}, None)
