@@ -15,6 +15,7 @@ from imagegen.building.fingerprint import Fingerprint
 from imagegen.building.plan import Planned
 from imagegen.ci import actions, registries, runner, summary
 from imagegen.ci.jobs import jobs_for, runner_of
+from imagegen.ci.scope import Scope
 from imagegen.ci.steps import Run
 from imagegen.errors import Location, MachineError
 from support.github import GitHub, commands
@@ -222,3 +223,11 @@ def test_a_long_summary_stays_under_githubs_limit_and_starts_with_what_went_wron
     assert len(text.encode()) < 1 << 20
     assert text.startswith("## Images: 1 not finished, 9,999 unchanged")
     assert "train:lost" in text.splitlines()[4]
+
+
+def test_the_shipped_matrices_are_pushed_under_the_repositorys_owner(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    monkeypatch.setenv("GITHUB_REPOSITORY_OWNER", "Acme")
+    images = [image for matrix in api.usable(Run.of(Scope()).matrices) for image in matrix.images]
+    names = [name for image in images for name in (*image.refs, registries.cache_of(image))]
+    assert names and all(name.startswith("ghcr.io/acme/imagegen/") for name in names)
