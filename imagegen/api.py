@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from imagegen import output, rules
+from imagegen import job, output, rules
 from imagegen.building import plan as planning
 from imagegen.building.options import BuildOptions
 from imagegen.building.plan import Planned
@@ -185,7 +185,7 @@ def build(
 def _require_repositories(matrices: Sequence[Matrix]) -> None:
     for image in (image for matrix in matrices for image in matrix.images):
         for ref in map(ImageReference.parse, image.refs):
-            if ref.registry == "docker.io" and ref.owner in ("library", "imagegen"):
+            if ref.has_no_home:
                 message = f"image: --push would go to {ref.repository}. Name a repository of your own."
                 raise InputError(Problem(image.where("image"), message))
 
@@ -211,7 +211,7 @@ def start(
     matrices: Sequence[Matrix], image: Image, out: str | Path, *, detach: bool = False, logs: TextIO | None = None
 ) -> int:
     file = _build_layout(matrices, out).compose_file(image)
-    return run_job(find_engine(), file, detach=detach or not image.settings.run.command, logs=logs)
+    return run_job(find_engine(), file, detach=detach or job.stays_up(image.settings.run), logs=logs)
 
 
 def lock(

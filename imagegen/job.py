@@ -44,6 +44,11 @@ def node_count(run: Run) -> int:
     return len(run.hosts) or run.nodes or 1
 
 
+def stays_up(run: Run) -> bool:
+    """Whether the container only waits to be entered."""
+    return not run.command and not run.compose.get("command")
+
+
 def launcher(run: Run, framework: str) -> str:
     if run.launcher:
         return run.launcher

@@ -24,5 +24,10 @@ class ImageReference:
         return cls(registry, owner, label, tag or "latest", digest or None)
 
     @property
+    def has_no_home(self) -> bool:
+        """A name that was only meant for the local engine. What Docker Hub has under it is a stranger's."""
+        return self.registry == "docker.io" and self.owner in ("library", "imagegen")
+
+    @property
     def repository(self) -> str:
         return "/".join(filter(None, (self.registry, self.owner, self.label)))

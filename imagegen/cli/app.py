@@ -21,6 +21,7 @@ app = typer.Typer(
     name="imagegen",
     help="One version matrix becomes checked, built and verified training images, and the files that start them.",
     no_args_is_help=True,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -101,13 +101,13 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Build if needed and run the job. The first node that fails stops the rest and gives the exit code."""
-    from imagegen import api
+    from imagegen import api, job
 
     matrices = usable(files, only, overrides)
     image = api.the_one_job(matrices)
     images = _build(matrices, out, api.BuildOptions())
     code = api.start(matrices, image, out, detach=detach, logs=terminal.stream)
-    if not image.settings.run.command:
+    if job.stays_up(image.settings.run):
         service = "node" if image.settings.run.hosts else "node0"
         terminal.say(f"{image.id} is up. Enter it with: docker compose -p {image.id} exec {service} bash")
     elif code:

@@ -67,9 +67,7 @@ class Draft:
 
     @property
     def has_no_home(self) -> bool:
-        """`build --push` refuses such a name, so what Docker Hub has under it is a stranger's."""
-        ref = ImageReference.parse(self.image.ref)
-        return ref.registry == "docker.io" and ref.owner in ("library", "imagegen")
+        return ImageReference.parse(self.image.ref).has_no_home
 
     def warn_without_registry(self, otherwise: str) -> None:
         if self.has_no_home:

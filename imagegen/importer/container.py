@@ -107,8 +107,8 @@ def _command(draft: Draft) -> None:
     # Compose splits a line after it has filled it in, so one variable may be several arguments, or none.
     draft.left.update(entrypoint=_ENTRYPOINT, command=draft.command_lines.get(tuple(words), words))
     message = (
-        "The command uses variables, which run.command takes as text, so it is in run.compose. There `imagegen up` "
-        "does not wait for it, and it cannot be exported to Slurm or Kubernetes. For those, write it as "
+        "The command uses variables, which run.command takes as text, so it is in run.compose. From there "
+        "it cannot be exported to Slurm or Kubernetes. For those, write it as "
         "run.command: bash -c '...' and list its variables in run.env."
     )
     draft.note("changed", "command", message)

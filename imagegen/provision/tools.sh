@@ -24,8 +24,7 @@ tool_collective_tests() {
   local repository=$1 source=/tmp/imagegen-collective-tests arch gencode='' targets='' mpi_home
   shift
   os_need git ca-certificates make g++
-  have mpicxx && mpicxx --showme:incdirs >/dev/null && [[ -f $(mpicxx --showme:incdirs | cut -d' ' -f1)/mpi.h ]] ||
-    os_need libopenmpi-dev
+  [[ -f $(mpicxx --showme:incdirs 2>/dev/null | cut -d' ' -f1)/mpi.h ]] || os_need libopenmpi-dev
   mpi_home=$(dirname "$(PATH=$PATH:/usr/lib64/openmpi/bin mpicxx --showme:libdirs | cut -d' ' -f1)")
   for arch; do
     arch=${arch%+PTX}

@@ -64,7 +64,7 @@ def service(image: Image, rank: int, folder: Path) -> dict[str, Any]:
     environment.update(_identity(image, rank))
     if shares_a_folder:
         environment["IMAGEGEN_SHARED_DIR"] = SHARED_FOLDER
-    if "ssh" in image.settings.tools and not run.command:
+    if "ssh" in image.settings.tools and job.stays_up(run):
         environment["IMAGEGEN_SSHD"] = "1"
     user = run.user
     if user == "host" or re.fullmatch(r"\d+(:\d+)?", user or ""):
@@ -73,7 +73,7 @@ def service(image: Image, rank: int, folder: Path) -> dict[str, Any]:
         user = "0" if image.settings.user else None
     keys = {
         "hostname": names[rank] if network != "host" and not run.hosts else None,
-        "entrypoint": None if run.command else ["imagegen-launch", "idle"],
+        "entrypoint": ["imagegen-launch", "idle"] if job.stays_up(run) else None,
         "command": [quoting.compose(word) for word in run.command],
         "user": user,
         "environment": environment,

@@ -45,7 +45,7 @@ def test_a_git_ref_of_deepspeed_is_locked_and_built(project, base_image, reposit
     subprocess.run(fetch, cwd=tmp_path, check=True)
     # The sdist has no install.sh, so the checkout gets a stand-in that builds as upstream's does.
     script = """
-        tar xf deepspeed-*.tar.gz && cd deepspeed-0.19.8
+        tar --no-same-owner -xf deepspeed-*.tar.gz && cd deepspeed-0.19.8
         printf '#!/bin/bash\\n[ "$1" = --allow_sudo ] && python setup.py bdist_wheel\\n' > install.sh
         chmod +x install.sh
         git init -q -b master && git add -A && git -c user.name=t -c user.email=t@example.org commit -qm All
@@ -70,7 +70,7 @@ def test_tools_come_from_a_mirror_and_from_git_unless_the_base_has_them(project,
     # A stand-in for nccl-tests, whose source and NCCL itself need more than a test can fetch.
     source = tmp_path / "tests"
     source.mkdir()
-    (source / "main.c").write_text("#include <mpi.h>\n#include <stdio.h>\nint main(void) { return puts(FLAGS) < 0; }")
+    (source / "main.c").write_text("#include <mpi.h>\n#include <stdio.h>\nint main(void) { return puts(GENCODE) < 0; }")
     recipe = """mkdir build && g++ -DGENCODE='"$(strip $(NVCC_GENCODE))"' -I$(MPI_HOME)/include main.c"""
     (source / "Makefile").write_text(f"all:\n\t{recipe} -DOMPI_SKIP_MPICXX -o build/all_reduce_perf\n")
     commit = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.org commit -qm All"

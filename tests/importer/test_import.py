@@ -338,7 +338,7 @@ def test_the_command_writes_once_and_moves_paths(project):
 def test_a_variable_in_a_command_line_may_still_be_several_arguments_or_none(service):
     outcome = service(command="python train.py $EXTRA --name '${NAME:-a b}'\n")
     assert outcome.run["compose"]["command"] == "python train.py $EXTRA --name '${NAME:-a b}'"
-    assert "`imagegen up` does not wait" in outcome.said("changed")
+    assert "cannot be exported" in outcome.said("changed")
     assert service(command=["python", "train.py", "$ONE"]).run["compose"]["command"] == ["python", "train.py", "$ONE"]
 
 
