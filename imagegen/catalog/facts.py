@@ -270,7 +270,6 @@ class Op(Fact):
     build_env: Pairs = _EMPTY
     build_env_in: Range = ""  # the releases that need it
     pip: Words = ()
-    os_packages: Words = ()
 
 
 # Each table's kind of row, and the format of its keys.

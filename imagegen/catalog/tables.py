@@ -109,10 +109,6 @@ class Catalog:
         row, release = self.torch_series.get(series(torch)), self.torch.get(torch)
         return (*(row.cuda if row else ()), *(release.also_cuda if release else ()))
 
-    def rocm_variant(self, torch: str, rocm: str) -> str | None:
-        row = self.torch_series.get(series(torch))
-        return next((variant for variant in row.rocm if series(variant) == series(rocm)), None) if row else None
-
     def wheel_archs(self, torch: str, cuda: str, platform: str) -> f.TorchArchs | None:
         return self._wheel_archs.get((series(torch), series(cuda), platform))
 

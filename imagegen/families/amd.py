@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from functools import cache
 
 from imagegen.catalog import Catalog
-from imagegen.catalog.facts import Base, Rocm
+from imagegen.catalog.facts import ROCM_TAG, Base, Rocm
 from imagegen.catalog.versions import means, newest_first, numbers, order, series
 from imagegen.families import family as f
 from imagegen.families.family import Family, Plan, Request
 from imagegen.families.names import targets
+
+_TAG = f"rocm/pytorch:{ROCM_TAG}"
 
 
 def wheel_archs(rocm: str, catalog: Catalog) -> Rocm | None:
@@ -40,7 +42,8 @@ def plan(request: Request, catalog: Catalog) -> Plan:
         if means(request.rocm, row.rocm) and means(request.torch, row.torch) and request.os in (None, row.os)
         if means(request.python and series(request.python), row.python)
     ]
-    wheels = _wheels(request, catalog)
+    # One of the vendor's torch images keeps its torch, whether or not the catalog lists its tag.
+    wheels = [] if re.search(_TAG, request.base or "") else _wheels(request, catalog)
     served = [row for row in images if _serves(row.rocm, request, catalog)]
     if served or (images and not any(_serves(rocm, request, catalog) for _, rocm in wheels)):
         row = f.prefer(
@@ -129,4 +132,4 @@ def combinations(catalog: Catalog) -> Iterator[dict[str, str]]:
         yield {"rocm": rocm, "torch": torch}
 
 
-FAMILY = Family("AMD ROCm", "amd", "rocm", "rocm", ("torch", "gpus", "driver"), plan, combinations)
+FAMILY = Family("AMD ROCm", "amd", "rocm", "rocm", ("torch", "gpus", "driver"), plan, combinations, _TAG)

@@ -34,7 +34,9 @@ def _choose(request: Request, chip: str, catalog: Catalog) -> tuple[str, str]:
     """The framework's release (for torch, torch_npu's) and the CANN release."""
     framework = request.framework
     asked: str | None = request.torch_npu or getattr(request, framework)
-    cann = request.cann and (pick(request.cann, catalog.cann) or request.cann.upper())
+    # Of a series, a release that the framework is made for is better than a newer one.
+    made_for = [release for _, release in pairs(framework, catalog) if request.cann == series(release)]
+    cann = request.cann and (pick(request.cann, made_for or catalog.cann) or request.cann.upper())
     table = catalog.tables["torch_npu" if framework == "torch" else framework]
 
     def is_asked(version: str) -> bool:
@@ -143,4 +145,5 @@ def combinations(catalog: Catalog) -> Iterator[dict[str, str]]:
 
 
 _SETTINGS = ("chip", "torch", "torch_npu", "mindspore", "tensorflow", "driver")
-FAMILY = Family("Huawei Ascend", "ascend", "npu", "cann", _SETTINGS, plan, combinations)
+_TAG = r"cann:(?P<cann>\d+\.\d+\.(?:rc)?\d+)-(?P<chip>\w+)-(?P<os>[a-z]+[\d.]+)-py[\d.]+(?:-devel)?"
+FAMILY = Family("Huawei Ascend", "ascend", "npu", "cann", _SETTINGS, plan, combinations, _TAG)

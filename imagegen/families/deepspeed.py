@@ -126,8 +126,8 @@ def _on_target(op: Op, version: str, target: Target, given: bool = False) -> Obs
         return Obstacle("is built for x86-64 only", keys=())
     for releases, accepted in op.triton.items():
         if within(version, releases) and series(target.triton or "") not in accepted.split():
-            has = f"torch {target.torch} brings {target.triton}" if target.triton else "the base may have another"
-            reason = f"needs triton {' or '.join(accepted.split())} in DeepSpeed {version}, and {has}"
+            has = f"torch {target.torch} brings {target.triton}" if target.triton else "this image may have another"
+            reason = f"needs triton {', '.join(accepted.split())} in DeepSpeed {version}, and {has}"
             return Obstacle(reason, target.triton is not None, ("deepspeed", "torch"))
     return None
 

@@ -74,6 +74,7 @@ class Family:
     settings: tuple[str, ...]  # those that not every family takes
     plan: Callable[[Request, Catalog], Plan]
     combinations: Callable[[Catalog], Iterable[Mapping[str, str]]]  # what the catalog lists, newest first
+    tag: str = ""  # matches the vendor's references; its groups are the settings that they spell out
 
 
 def prefer(candidates: Iterable[T], *tests: Callable[[T], object]) -> T:

@@ -79,4 +79,5 @@ def combinations(catalog: Catalog) -> Iterator[dict[str, str]]:
     yield from ({"dtk": row.dtk, "paddle": row.paddle} for row in _images("paddle", catalog) if row.paddle[0].isdigit())
 
 
-FAMILY = Family("Hygon DCU", "hygon", "rocm", "dtk", ("torch", "paddle", "gpus", "driver"), plan, combinations)
+_TAG = r"base/pytorch:(?P<torch>[\d.]+)-(?P<os>[a-z]+[\d.]+)-dtk(?P<dtk>[\d.]+)-py(?P<python>\d\.\d+)"
+FAMILY = Family("Hygon DCU", "hygon", "rocm", "dtk", ("torch", "paddle", "gpus", "driver"), plan, combinations, _TAG)

@@ -10,7 +10,11 @@ from imagegen.catalog import Catalog
 
 GPU_VENDORS = ("nvidia", "amd", "hygon")
 _BRANDS = re.compile(r"^(nvidia|tesla|geforce|amd|instinct|radeon|hygon|dcu|huawei|ascend|atlas)+")
-_BOARDS = re.compile(r"([ _-]+(sxm\d?|pcie|nvl|oam|hbm\d?e?|\d+ ?gb?))+$")
+# Boards, memory sizes and editions, none of which changes the architecture.
+_BOARDS = re.compile(
+    r"([ _-]+(sxm\d?|pcie|nvl|oam|hbm\d?e?|\d+ ?gb?|mobile|laptop|gpu|max-q|ws|blackwell|server|workstation|edition"
+    r"|generation)|[ _-]*(ti|super|xtx?))+$"
+)
 _CAPABILITY = re.compile(r"(?:(\d{1,2})\.|(?:sm|compute)?[_-]?(\d{1,2}))(\d[af]?)(\+ptx)?")
 
 
@@ -34,8 +38,8 @@ def arch_of(gpu: str, vendor: str, catalog: Catalog) -> str | None:
     text = gpu.strip().lower()
     if vendor == "nvidia" and (found := _CAPABILITY.fullmatch(text)):
         return f"{int(found[1] or found[2])}.{found[3]}{(found[4] or '').upper()}"
-    if vendor != "nvidia" and re.fullmatch(r"gfx\d{1,3}[0-9a-f]{2}", text):
-        return text
+    if vendor != "nvidia" and (found := re.fullmatch(r"(gfx\d{1,3}[0-9a-f]{2})(:(sramecc|xnack)[+-])*", text)):
+        return found[1]
     return _cards(vendor, catalog).get(_model(text))
 
 

@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from imagegen.catalog import Catalog
+from imagegen.catalog.facts import Gpu
 from imagegen.catalog.versions import means, newest_first, numbers, order, pick, series
 from imagegen.families import family as f
 from imagegen.families.family import Family, Plan, Request
 from imagegen.families.names import targets
 
 
+def gpu_of(arch: str, catalog: Catalog) -> Gpu | None:
+    """An architecture's `a` variant comes with it, unless it has a row of its own."""
+    return catalog.nvidia_gpus.get(arch) or catalog.nvidia_gpus.get(arch.removesuffix("a"))
+
+
 def compiles_for(cuda: str, arch: str, catalog: Catalog) -> bool | None:
     """Whether this toolkit's nvcc takes the architecture. None: the catalog cannot tell."""
-    toolkit, gpu, release = catalog.cuda.get(series(cuda)), catalog.nvidia_gpus.get(arch), numbers(cuda)[:2]
+    toolkit, gpu, release = catalog.cuda.get(series(cuda)), gpu_of(arch, catalog), numbers(cuda)[:2]
     if gpu and gpu.sure("first") and release < numbers(gpu.first):
         return False
     if gpu and gpu.sure("last") and release > numbers(gpu.last):
@@ -173,4 +179,13 @@ CUDA = Family(
     plan_cuda,
     cuda_combinations,
 )
-NGC = Family("NGC PyTorch containers", "nvidia", "cuda", "ngc", ("torch", "gpus", "driver"), plan_ngc, ngc_combinations)
+NGC = Family(
+    "NGC PyTorch containers",
+    "nvidia",
+    "cuda",
+    "ngc",
+    ("torch", "gpus", "driver"),
+    plan_ngc,
+    ngc_combinations,
+    r"nvidia/pytorch:(?P<ngc>\d\d\.\d\d)-py3",
+)

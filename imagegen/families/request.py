@@ -36,12 +36,28 @@ def read(settings: Settings, catalog: Catalog) -> tuple[Request, tuple[str, ...]
 
 @lru_cache(maxsize=4096)
 def _read(request: Request, ops: tuple[str, ...], catalog: Catalog) -> tuple[Request, tuple[str, ...]]:
+    request = request.but(gpus=tuple(gpu.strip() for text in request.gpus for gpu in text.split(";") if gpu.strip()))
     if messages := [*_request_faults(request, catalog), *_op_faults(ops, catalog)]:
         raise SettingError(messages)
-    request = _with_variant(request).but(
+    request = _with_tag(_with_variant(request), catalog)
+    request = request.but(
         chip=request.chip and names.chip_of(request.chip, catalog), os=request.os and names.os_of(request.os, catalog)
     )
     return request, tuple(dict.fromkeys(names.op_names(catalog).get(names.plain(op), op) for op in ops if op != "jit"))
+
+
+def in_tag(request: Request) -> dict[str, str]:
+    """The settings that `base` spells out, where it is one of the vendor's images, from any registry."""
+    pattern = FAMILIES[request.family].tag
+    found = re.fullmatch(rf"(?:.*/)?{pattern}(?:@.*)?", request.base) if pattern and request.base else None
+    return found.groupdict() if found else {}
+
+
+def _with_tag(request: Request, catalog: Catalog) -> Request:
+    spelt = {key: value for key, value in in_tag(request).items() if not getattr(request, key)}
+    if request.framework != "torch":
+        spelt.pop("torch", None)
+    return request if not spelt or catalog.learned(request.base or "") else request.but(**spelt)
 
 
 def _with_variant(request: Request) -> Request:
@@ -98,7 +114,7 @@ def _gpu_faults(request: Request, catalog: Catalog) -> Messages:
                 yield "gpus", f"{gpu!r} is a GPU of the family {' or '.join(takers)}, not of {request.family}."
             else:
                 hint = did_you_mean(gpu, names.gpu_names(vendor, catalog))
-                example = list(catalog.gpus(vendor))[-1]
+                example = names.arch_of(catalog.devices[vendor].example, vendor, catalog)
                 yield "gpus", f"{gpu!r} is not a known GPU.{hint} An architecture such as {example} will do too."
 
 

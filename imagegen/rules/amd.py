@@ -5,6 +5,7 @@ from __future__ import annotations
 from imagegen.catalog.versions import numbers, order, public, series
 from imagegen.families.amd import wheel_archs
 from imagegen.families.names import targets
+from imagegen.families.request import in_tag
 from imagegen.rules.base import toolkit_keys
 from imagegen.rules.rule import NO_MATCH, STATE, Flaws, Foundation, error, listing, unknown, warning
 
@@ -14,7 +15,7 @@ NO_KERNEL = "The job would stop with 'HIP error: invalid device function'."
 def rocm_pair(on: Foundation) -> Flaws:
     """There is neither an image nor a wheel of this torch for this ROCm."""
     catalog, rocm, torch = on.catalog, on.versions.get("rocm"), on.versions.get("torch")
-    if not rocm or not torch or on.plan.learned:
+    if not rocm or not torch or on.plan.learned or in_tag(on.request):
         return
     release, wheels = catalog.rocm.get(series(rocm)), catalog.torch_series.get(series(torch))
     if not on.plan.brought:
@@ -29,9 +30,12 @@ def rocm_pair(on: Foundation) -> Flaws:
     elif not on.plan.row and release and release.sure() and wheels and wheels.sure("rocm"):
         images = {series(row.torch) for row in catalog.rocm_images.values() if series(row.rocm) == release.key}
         if series(torch) not in {*images, *release.torch}:
+            # The list of tags is not complete: AMD also builds older releases of torch for a newer ROCm.
+            too_new = all(numbers(release.key) < numbers(variant)[:2] for variant in wheels.rocm)
+            sure = on.on_own_base and bool(release.torch or too_new)
             cause = f"torch {torch} has neither an image nor a wheel for ROCm {release.key}"
             symptom = f"Its wheels are for ROCm {listing(wheels.rocm)}."
-            yield error("torch", cause, symptom, "", wheels, vary=("rocm", "torch"))
+            yield error("torch", cause, symptom, "", wheels, vary=("rocm", "torch"), sure=sure)
 
 
 def rocm_os(on: Foundation) -> Flaws:

@@ -6,6 +6,7 @@ from imagegen.catalog.tables import spans
 from imagegen.catalog.versions import means, numbers, order, pick, public, series
 from imagegen.families import FAMILIES
 from imagegen.families.family import AMD64, COMPANIONS
+from imagegen.families.request import in_tag
 from imagegen.rules.rule import LEARN, NO_MATCH, NO_TAG, STATE, Flaws, Foundation, error, listing, unknown, warning
 
 
@@ -26,7 +27,11 @@ def base_unknown(on: Foundation) -> Flaws:
     if plan.learned or (on.request.base and not plan.brought):
         return
     advice = LEARN.format(on.request.base or plan.stack.base)
-    if plan.row is None:
+    if on.on_guess:
+        symptom = f"It is judged as if it were {plan.stack.base}."
+        advice = f"{advice} If it is built on one of the vendor's images, name that with `{keys[0]}`."
+        yield unknown("base", f"the catalog does not know what {on.request.base} holds", symptom, advice)
+    elif plan.row is None:
         source = on.catalog.families[on.request.family]
         yield unknown(keys[0], f"the catalog does not list {plan.stack.base}", NO_TAG, advice, source, vary=keys)
     elif doubted := [name for name in plan.row.unverified if name in ("python", "torch", *toolkit_keys(on), "cuda")]:
@@ -40,6 +45,13 @@ def base_unknown(on: Foundation) -> Flaws:
 def base_version(on: Foundation) -> Flaws:
     """A setting asks for another version than the one that the base brings."""
     plan, row = on.plan, on.plan.learned or on.plan.row
+    for key, has in () if plan.learned else in_tag(on.request).items():
+        if key in toolkit_keys(on) and series(asked := getattr(on.request, key)) != series(has):
+            cause, symptom = (
+                f"{on.request.base} has {key} {has}, not {asked}",
+                "`base` is used, whatever the other says.",
+            )
+            yield error(key, cause, symptom, f"Remove `{key}` or `base`.", "the base's tag")
     if row is None:
         return
     fixed = [*toolkit_keys(on), "os"] if plan.learned else []

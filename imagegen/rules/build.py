@@ -11,7 +11,7 @@ from imagegen.redaction import has_credentials
 from imagegen.rules.rule import Flaws, error, listing, note, warning
 
 NETWORK = "Docker's manual on `docker buildx build --network`"
-_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_NAMES_A_SERVER = re.compile(r"(https?|all)_proxy|(pip|uv)_(extra_)?index_url", re.IGNORECASE)
 _LOOPBACK = re.compile(r"(\w+://)?([^/]*@)?(localhost|127(\.\d+){3}|\[::1\]|0\.0\.0\.0)([:/]|$)", re.IGNORECASE)
 
 
@@ -28,13 +28,20 @@ def build_network(image: Image, catalog: Catalog) -> Flaws:
     settings = image.settings
     if settings.build.network not in ("default", "none"):
         return
-    proxies = [(f"build.args.{name}", url) for name, url in settings.build.args.items() if name.lower() in _PROXIES]
-    servers = [*_servers(image), *proxies, ("deepspeed", (settings.deepspeed or "").removeprefix("git+"))]
+    args = [(f"build.args.{name}", url) for name, url in settings.build.args.items() if _NAMES_A_SERVER.fullmatch(name)]
+    servers = [*_servers(image), *args, ("deepspeed", (settings.deepspeed or "").removeprefix("git+"))]
     advice, fix = "Remove build.network, or write network: host.", ({"build.network": None},)
     if settings.build.network == "none":
         if remote := [key for key, url in servers if "://" in url and not url.startswith("file:")]:
             cause = f"build.network is none, so {listing(dict.fromkeys(remote))} cannot be reached"
             yield error("build.network", cause, "Every download would fail.", advice, NETWORK, changes=fix)
+        elif not settings.build.wheelhouse and not any(url.startswith("file:") for _, url in servers):
+            cause, advice = "build.network is none, and there is no build.wheelhouse", f"{advice} Or name a wheelhouse."
+            if image.stack.installs and not settings.base:
+                symptom = f"pip could not download {image.stack.framework}."
+                yield error("build.network", cause, symptom, advice, NETWORK, changes=fix)
+            elif image.wanted or settings.deepspeed not in (None, "base"):
+                yield warning("build.network", cause, "pip can install only what the base has.", advice, NETWORK)
     elif local := [key for key, url in servers if _LOOPBACK.match(url)]:
         cause = f"{listing(dict.fromkeys(local))} is on this host's loopback address, and build.network is default"
         symptom = "A build step has a loopback of its own there, so it would get 'Connection refused'."

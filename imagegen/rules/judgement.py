@@ -14,8 +14,9 @@ from imagegen.families.request import read
 from imagegen.families.stacks import plan_with
 from imagegen.image import Finding, Image
 from imagegen.rules import table
+from imagegen.rules.base import toolkit_keys
 from imagegen.rules.fixes import Change, Subject, search
-from imagegen.rules.rule import Additions, Case, Flaw, Foundation
+from imagegen.rules.rule import Additions, Case, Flaw, Foundation, doubted
 
 Named = tuple[str, Flaw]
 _NOTHING = Additions()
@@ -93,8 +94,24 @@ def _foundation_flaws(on: Foundation) -> tuple[Named, ...]:
 
 def flaws_of(subject: Subject) -> Iterator[Named]:
     case = _case(subject)
+    if not case.on.on_guess:
+        return _flaws(case)
+    # What another base or framework would cure may not be true of this one.
+    guessed = {*toolkit_keys(case.on), "torch"}
+    return (
+        (
+            name,
+            doubted(flaw)
+            if flaw.severity == "error" and (guessed & {*flaw.vary} or name == "deepspeed-import")
+            else flaw,
+        )
+        for name, flaw in _flaws(case)
+    )
+
+
+def _flaws(case: Case) -> Iterator[Named]:
     yield from _foundation_flaws(case.on)
-    if case.asked != _NOTHING or subject.request.platform != (AMD64,):
+    if case.asked != _NOTHING or case.on.request.platform != (AMD64,):
         for name, rule in table.CASE_RULES:
             for flaw in rule(case):
                 yield name, flaw
@@ -168,6 +185,9 @@ def _with_fixes(name: str, flaw: Flaw, subject: Subject, flaws: list[Named]) -> 
     stated = [change for change in flaw.changes if remarks(subject.changed(change)) is not None]
     finding = replace(_finding(name, flaw, subject.allow), changes=(*found, *stated))
     options = ", or ".join(" with ".join(f"{key} {value}" for key, value in change.items()) for change in found)
+    if not options and keys and len(errors) == 1 and flaw.advice.startswith("Or "):
+        tried = " or ".join(f"`{key}`" for key in keys)
+        return replace(finding, fix=f"{flaw.advice[3].upper()}{flaw.advice[4:]} No other known {tried} would do.")
     if not options:
         return finding
     first = flaw.advice if flaw.unknown and not flaw.advice.startswith("Or ") else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from imagegen.catalog.versions import means, numbers, series
 from imagegen.families.family import AMD64
 from imagegen.families.names import targets
-from imagegen.families.nvidia import compiles_for, reaches, runs_on
+from imagegen.families.nvidia import compiles_for, gpu_of, reaches, runs_on
 from imagegen.rules.base import stock_torch, toolkit_keys
 from imagegen.rules.rule import NO_MATCH, STATE, Flaws, Foundation, error, listing, note, unknown, warning
 
@@ -52,7 +52,7 @@ def gpu_toolkit(on: Foundation) -> Flaws:
     cuda, sure = cuda_of(on)
     for arch, name in targets(on.request.gpus, "nvidia", on.catalog).items() if cuda else ():
         assert cuda
-        gpu, toolkit = on.catalog.nvidia_gpus.get(arch), on.catalog.cuda.get(series(cuda))
+        gpu, toolkit = gpu_of(arch, on.catalog), on.catalog.cuda.get(series(cuda))
         takes, vary = compiles_for(cuda, arch, on.catalog), toolkit_keys(on)
         subject = f"CUDA {series(cuda)}" + (f" of NGC {on.versions['ngc']}" if "ngc" in on.versions else "")
         if gpu and any(name.lower().startswith(doubted.lower()) for doubted in gpu.unverified):
@@ -132,9 +132,10 @@ def driver_version(on: Foundation) -> Flaws:
     elif row.driver and not reaches(driver, row.driver):
         cause = f"driver {driver} is older than {row.driver}, which came with CUDA {series(cuda)}"
         symptom = "It runs through minor-version compatibility, but cannot compile this toolkit's PTX."
-        yield note("driver", cause, symptom, "List each GPU in `gpus`, so that no PTX is needed.", row)
+        advice = "" if on.request.gpus else "List each GPU in `gpus`, so that no PTX is needed."
+        yield note("driver", cause, symptom, advice, row)
     for arch, name in targets(on.request.gpus, "nvidia", on.catalog).items():
-        first = on.catalog.cuda.get(gpu.first) if (gpu := on.catalog.nvidia_gpus.get(arch)) else None
+        first = on.catalog.cuda.get(gpu.first) if (gpu := gpu_of(arch, on.catalog)) else None
         if first and first.driver and numbers(driver)[0] < numbers(first.driver)[0]:
             cause = f"{name} came with driver {first.driver}, and {driver} is older"
-            yield warning("driver", cause, "The driver may not see the GPU.", "Check `driver` with nvidia-smi.", first)
+            yield unknown("driver", cause, "The driver may not see the GPU.", "Check `driver` with nvidia-smi.", first)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from imagegen.catalog.facts import Op
 from imagegen.catalog.versions import numbers, series, within
 from imagegen.errors import did_you_mean
@@ -11,6 +13,7 @@ from imagegen.rules.base import toolkit_keys
 from imagegen.rules.rule import STATE, Case, Flaws, error, listing, note, unknown, warning
 
 SOURCE = "setup.py and op_builder/ in DeepSpeed's releases"
+_CUDA_TAG = re.compile(r"nvidia/cuda:(?P<cuda>\d+\.\d+)[\d.]*(-cudnn\d*)?-(?P<flavour>base|runtime|devel)-")
 
 
 def _compiled(case: Case) -> list[Op]:
@@ -150,17 +153,21 @@ def cuda_compiler(case: Case) -> Flaws:
     if not release or on.plan.stack.accelerator != "cuda" or not for_gpu(case):
         return
     learned, nvcc = on.plan.learned, series(on.versions.get("cuda", ""))
-    if learned and not learned.cuda:
-        cause = f"{learned.key} has no CUDA compiler"
-        yield error("base", cause, "No GPU op can be built.", "Use a devel image, or ops: jit.", learned)
+    tag = None if learned or on.plan.brought else _CUDA_TAG.search(on.request.base or "")
+    if (learned and not learned.cuda) or (tag and tag["flavour"] != "devel"):
+        cause, source = f"{on.request.base or on.plan.stack.base} has no CUDA compiler", learned or "the base's tag"
+        yield error("base", cause, "No GPU op can be built.", "Use a devel image, or ops: jit.", source)
         return
     built = series(learned.torch_cuda) if learned and on.plan.brought else ""
+    if tag:
+        nvcc, built = tag["cuda"], nvcc
     row = next((row for releases, row in on.catalog.deepspeed_cuda.items() if within(release.version, releases)), None)
     alike = row and any(within(nvcc, group) and within(built, group) for group in row.alike)
     if built and built != nvcc and not alike and "DS_SKIP_CUDA_CHECK" not in case.asked.variables:
         cause = f"DeepSpeed {release.version} refuses nvcc {nvcc} with a torch that was built for CUDA {built}"
         symptom, advice = "The build would stop with CUDAMismatchException.", "Or set DS_SKIP_CUDA_CHECK=1 in `env`."
-        yield error("deepspeed", cause, symptom, advice, SOURCE, vary=("deepspeed",), sure=release.sure)
+        vary = ("cuda", "deepspeed") if tag else ("deepspeed",)
+        yield error("deepspeed", cause, symptom, advice, SOURCE, vary=vary, sure=release.sure)
     toolkit, gcc = on.catalog.cuda.get(nvcc), _gcc(case)
     if toolkit and toolkit.sure("gcc_max") and gcc and numbers(gcc)[:1] > numbers(toolkit.gcc_max):
         cause = f"nvcc {nvcc} takes GCC up to {toolkit.gcc_max}, and the base has {gcc}"

@@ -26,8 +26,9 @@ NO_SOLUTION = "pip would find no solution"
 def _parsed(text: str, python: str, platforms: tuple[str, ...]) -> tuple[str, Requirement] | None:
     """The requirement and its normal name, unless it has no name or its marker leaves this image out."""
     wheel = re.fullmatch(r"(?:[^ ]*/)?(\w[\w.]*)-(\d[^-/]*)-[^/]*\.whl(#.*)?", text)
+    named = wheel or re.fullmatch(r"\S+://\S*[#&]egg=([\w.-]+)\S*", text)
     try:
-        requirement = Requirement(f"{wheel[1]} @ file:///" if wheel else re.sub(r"\s+--.*", "", text))
+        requirement = Requirement(f"{named[1]} @ file:///" if named else re.sub(r"\s+--.*", "", text))
     except InvalidRequirement:
         return None
     if requirement.marker:
@@ -93,7 +94,8 @@ def protected_package(case: Case) -> Flaws:
     triton = series(case.target.triton or "") if case.asked.wanted and on.plan.stack.accelerator == "cuda" else ""
     for name, requirement, text, key in _wanted(case):
         held, package = _held(name, case) if name in protected else None, on.catalog.packages.get(name)
-        advice = f"Remove that requirement or its version. To let pip replace it, write unpin: [{name}]."
+        how = f"that requirement or its version. To let pip replace it, write unpin: [{name}]."
+        advice, else_advice = f"Remove {how}", f"Or remove {how}"
         if (
             package
             and package.provides == framework
@@ -104,8 +106,16 @@ def protected_package(case: Case) -> Flaws:
             yield error(key, cause, "The framework would lose its hardware support.", "Remove it.", package)
         elif name not in protected or (key == "extensions" and name != framework and name != "deepspeed"):
             continue
-        elif requirement.url and name in (framework, "deepspeed"):
-            yield error(key, f"{text} would replace the image's {name}", f"{NO_SOLUTION}.", advice, PIP)
+        elif requirement.url and (name in (framework, "deepspeed") or (name in COMPANIONS and on.plan.brought)):
+            # A base may lack a companion, and the wheel may be the vendor's own.
+            cause = f"{text} would replace the image's {name}"
+            yield error(key, cause, f"{NO_SOLUTION}.", advice, PIP, sure=name not in COMPANIONS)
+        elif name == "deepspeed" and case.release and case.release.kind == "range":
+            if case.release.sure and not _accepts(requirement.specifier, case.release.version):
+                cause = (
+                    f"{text} would replace DeepSpeed {case.release.version}, the newest that is {case.release.asked}"
+                )
+                yield error(key, cause, f"{NO_SOLUTION}.", else_advice, PIP, vary=("deepspeed",))
         elif held and not _accepts_build(requirement.specifier, held, case):
             owner = "the base's" if on.plan.brought and name != "deepspeed" else "the image's"
             symptom = f"{NO_SOLUTION}, since {name} is held in place."
@@ -115,7 +125,9 @@ def protected_package(case: Case) -> Flaws:
             sure = (
                 not on.plan.brought or name == "deepspeed" or bool(on.plan.row and name not in on.plan.row.unverified)
             )
-            yield error(key, f"{text} would replace {owner} {name} {held}", symptom, advice, PIP, vary=vary, sure=sure)
+            yield error(
+                key, f"{text} would replace {owner} {name} {held}", symptom, else_advice, PIP, vary=vary, sure=sure
+            )
         elif name in COMPANIONS and on.plan.brought and torch and not held:
             needs = {
                 series(t)
@@ -131,7 +143,7 @@ def protected_package(case: Case) -> Flaws:
         elif name == "triton" and triton and not _accepts_any(requirement.specifier, f">={triton},<={triton}.999"):
             cause = f"{text} would replace triton {triton}, which torch {torch} needs"
             source = on.catalog.torch_triton.get(series(torch))
-            yield error(key, cause, f"{NO_SOLUTION}.", advice, source or PIP, vary=("torch",))
+            yield error(key, cause, f"{NO_SOLUTION}.", else_advice, source or PIP, vary=("torch",))
 
 
 def _accepts_build(specifier: SpecifierSet, held: str, case: Case) -> bool:
@@ -145,7 +157,7 @@ def numpy_version(case: Case) -> Flaws:
     """A requirement asks for numpy 2 where the framework, the toolkit or DeepSpeed needs numpy 1."""
     on = case.on
     for name, requirement, text, key in _wanted(case):
-        if name != "numpy" or _accepts_any(requirement.specifier, "<2"):
+        if name != "numpy" or _accepts_any(requirement.specifier, f"<={on.catalog.limits['last-numpy-1'].value}"):
             continue
         versions = {**on.versions, "deepspeed": case.release.version if case.release else ""}
         old = [n for n in ("torch", "cann", "deepspeed") if on.catalog.limited(f"{n}-needs-numpy-1", versions.get(n))]
@@ -169,7 +181,8 @@ def requirement_conflict(case: Case) -> Flaws:
         if earlier is not requirement.specifier:
             both = earlier & requirement.specifier
             pins = [part.version for part in both if part.operator == "==" and "*" not in part.version]
-            if pins and not any(_accepts(both, pin) for pin in pins):
+            plain = all(re.fullmatch(r"\d+(\.\d+){0,2}(\.\*)?", part.version) for part in both)
+            if not any(_accepts(both, pin) for pin in pins) if pins else plain and not _accepts_any(both, ""):
                 yield error(key, f"{text} contradicts {earlier_text}", f"{NO_SOLUTION}.", "Remove one of them.", PIP)
         needs = name == "pydantic" and case.release and within(case.release.version, limit.range)
         if needs and case.release and not _accepts_any(requirement.specifier, limit.value):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from imagegen.catalog import Catalog
 from imagegen.catalog.facts import Fact
+from imagegen.families import FAMILIES
 from imagegen.families.deepspeed import DeepSpeed, Target, target_of
 from imagegen.families.family import Plan, Request
 from imagegen.image import Severity
@@ -44,6 +45,13 @@ class Foundation(NamedTuple):
     def on_own_base(self) -> bool:
         """Whether the base is the family's, and all that is known of it comes from the family's tables."""
         return not self.request.base and not self.plan.learned
+
+    @property
+    def on_guess(self) -> bool:
+        """Whether the framework comes with a `base` of which nothing says what it holds."""
+        toolkit = FAMILIES[self.request.family].toolkit
+        unread = bool(self.request.base) and self.plan.brought and not self.plan.learned
+        return unread and not (toolkit and getattr(self.request, toolkit))
 
 
 class Additions(NamedTuple):
@@ -88,10 +96,16 @@ def error(
     sure: bool = True,
 ) -> Flaw:
     """An incompatibility. One that rests on a fact in doubt is only a warning, and makes the verdict `unknown`."""
+    flaw = Flaw("error", key, cause, symptom, advice, _source(source), False, vary, changes)
     if not sure or (isinstance(source, Fact) and not source.sure()):
-        cause = f"{cause}, as far as the catalog can tell"
-        return Flaw("warning", key, cause, symptom, advice, _source(source), True, vary)
-    return Flaw("error", key, cause, symptom, advice, _source(source), False, vary, changes)
+        return doubted(flaw)
+    return flaw
+
+
+def doubted(flaw: Flaw) -> Flaw:
+    return flaw._replace(
+        severity="warning", cause=f"{flaw.cause}, as far as the catalog can tell", unknown=True, changes=()
+    )
 
 
 def unknown(
@@ -116,6 +130,7 @@ def listing(words: Iterable[object], last: str = "and") -> str:
     return f"{', '.join(head)} {last} {tail}" if head else tail
 
 
+LAUNCH = "imagegen-launch"
 LEARN = "Pull it and run `imagegen catalog learn {}`, or state its facts in imagegen-facts.yaml."
 STATE = "If you know, state it in imagegen-facts.yaml."
 NO_MATCH = "pip would find no matching distribution."

@@ -8,13 +8,14 @@ import re
 from imagegen import job, references
 from imagegen.catalog import Catalog
 from imagegen.image import Image
-from imagegen.rules.rule import Flaws, error, listing, note, warning
+from imagegen.rules.communication import job_cannot_meet_on
+from imagegen.rules.rule import LAUNCH, Flaws, error, listing, note, warning
 from imagegen.runtime import placeholders
 from imagegen.runtime.errors import LaunchError
 
 COMPOSE = "compose-spec/compose-spec 05-services.md"
 ENGINE = "moby/moby daemon/"
-LAUNCH = "imagegen-launch"
+NCCL = "NVIDIA/nccl docs/userguide/source/troubleshooting/"
 _FRAMEWORK_OF = {
     "torchrun": "torch",
     "deepspeed": "torch",
@@ -65,7 +66,11 @@ def run_network(image: Image, catalog: Catalog) -> Flaws:
     elif run.network == "none" and job.node_count(run) > 1:
         cause = f"run.network is none, and the job has {job.node_count(run)} nodes"
         yield error("run.network", cause, "They would never meet.", "Remove run.network.", COMPOSE, changes=fix)
-    if (
+    if run.interface and job_cannot_meet_on(run.interface, image):
+        cause = f"run.interface is {run.interface}, which no other host or container can reach"
+        advice = "Name the interface of the cluster's network, or remove run.interface."
+        yield error("run.interface", cause, "The job would hang.", advice, LAUNCH, changes=({"run.interface": None},))
+    elif (
         run.interface
         and job.node_count(run) > 1
         and job.network(run) == "bridge"
@@ -101,7 +106,7 @@ def shm_size(image: Image, catalog: Catalog) -> Flaws:
         yield warning("run.shm", "run.shm has no effect with ipc: host", symptom, advice, ENGINE)
     elif run.shm.isdigit() and int(run.shm) < _SMALLEST_SHM and image.stack.vendor != "cpu":
         symptom = "NCCL and data loaders may fail with 'Bus error' or 'No space left on device'."
-        yield warning("run.shm", "run.shm is below 1 GiB", symptom, "Write shm: auto.", catalog.variables["NCCL_DEBUG"])
+        yield warning("run.shm", "run.shm is below 1 GiB", symptom, "Write shm: auto.", NCCL)
 
 
 def restart_policy(image: Image, catalog: Catalog) -> Flaws:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from imagegen.catalog import Catalog
 from imagegen.image import Image
-from imagegen.rules import amd, ascend, base, build, deepspeed, environment, nvidia, ops, packages, run
+from imagegen.rules import amd, ascend, base, build, communication, deepspeed, environment, nvidia, ops, packages, run
 from imagegen.rules.rule import Case, Flaws, Foundation
 
 Rule = TypeVar("Rule", bound=Callable[..., Flaws])
@@ -75,7 +75,7 @@ SETTING_RULES: tuple[tuple[str, Callable[[Image, Catalog], Flaws]], ...] = _name
     environment.secret_in_image,
     environment.proxy_variable,
     environment.managed_variable,
-    environment.comm_variable,
+    communication.comm_variable,
     build.build_network,
     build.url_credentials,
     build.moving_base,

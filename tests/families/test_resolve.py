@@ -106,6 +106,11 @@ def test_another_base_keeps_its_own_python():
     assert stack("family: cpu, base: 'mine:1', python: 3.12").python == "3.12"
 
 
+def test_a_vendors_image_keeps_its_torch_even_if_its_tag_is_not_listed():
+    unlisted = stack("family: rocm, base: 'rocm/pytorch:rocm7.1_ubuntu22.04_py3.10_pytorch_release_2.10.0'")
+    assert (unlisted.installs, unlisted.versions["torch"]) == ((), "2.10.0")
+
+
 def test_devices():
     assert stack("family: rocm").devices.paths == ("/dev/kfd", "/dev/dri")
     dcu, ascend = stack("family: dcu").devices, stack("family: ascend, chip: a3").devices
@@ -125,6 +130,14 @@ def test_cutlass_is_brought_and_pointed_to_where_the_release_does_not_find_it():
     assert stack("family: ngc, deepspeed: 0.18.8").ops.needs["evoformer_attn"] == ("nvidia-cutlass",)
     assert "CUTLASS_PATH" in stack("family: ngc, deepspeed: 0.18.8").build_env
     assert stack("family: ngc, deepspeed: 0.19.1").build_env == {}
+
+
+def test_the_libraries_of_ops_reach_the_dockerfile(project):
+    settings = {"family": "ngc", "deepspeed": "0.19.8", "gpus": "A100", "ops": "all"}
+    matrix = api.check(project.write("m.yaml", settings))
+    api.render(matrix, project.folder)
+    dockerfile = (project / f"dockerfiles/{matrix.images[0].id}/Dockerfile").read_text()
+    assert all(need in dockerfile for need in ("libaio-dev", "nvidia-cutlass", "deepspeed-kernels"))
 
 
 def test_names_match_in_any_spelling():

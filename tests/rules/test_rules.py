@@ -12,6 +12,7 @@ from support.judging import changed, judged
 NGC = "family: ngc, ngc: 24.07"
 DS = f"{NGC}, deepspeed: 0.16.9"
 CPU = "family: cpu, torch: 2.13.0"
+CUDA_OP = "family: cuda, torch: 2.7.1, deepspeed: 0.17.6, gpus: A100, ops: fused_adam"
 NEW = "deepspeed: 0.20.3"
 
 # The settings, the rule, and words of its message or fix.
@@ -115,6 +116,27 @@ INCOMPATIBLE = [
     (f"{NGC}, build: {{os_mirror: 'http://mirror.example', network: none}}", "build-network", "os_mirror"),
     (f"{NGC}, build: {{args: {{HF_TOKEN: example}}}}", "secret-in-image", "build.secrets"),
     (f"{NGC}, env: {{AWS_SECRET_ACCESS_KEY: $KEY}}", "secret-in-image", "build.secrets"),
+    ("family: ngc, base: 'mirror.example/nvidia/pytorch:24.07-py3', gpus: B200", "gpu-toolkit", "NGC 24.07"),
+    (f"{NGC}, base: 'nvcr.io/nvidia/pytorch:25.06-py3'", "base-version", "has ngc 25.06"),
+    ("family: ascend, base: 'ascendai/cann:8.2.rc1-910b-ubuntu22.04-py3.11', torch: 2.8.0", "cann-pair", "8.2.RC1"),
+    (f"{CUDA_OP}, base: 'nvidia/cuda:12.8.1-cudnn-runtime-ubuntu24.04'", "cuda-compiler", "no CUDA compiler"),
+    (f"{CUDA_OP}, base: 'nvidia/cuda:11.8.0-devel-ubuntu22.04'", "cuda-compiler", "Use cuda 11.8"),
+    ("family: cuda, torch: 2.1.2, deepspeed: 0.15.4, gpus: A100, ops: fp_quantizer", "op-unavailable", "brings 2.1"),
+    ("family: rocm, rocm: 6.4, torch: 2.12.0", "rocm-pair", "neither"),
+    (f"{NGC}, driver: 470", "driver-version", "No other known `ngc`"),
+    (f"{NGC}, pip: 'git+https://example.org/pytorch.git#egg=torch'", "protected-package", "replace"),
+    (f"{NGC}, deepspeed: '>=0.16', pip: deepspeed==0.14.4", "protected-package", "Use deepspeed 0.14.4"),
+    ("family: cuda, torch: 2.2.2, pip: numpy>1.26.4", "numpy-version", "numpy 2"),
+    (f"{CPU}, pip: [peft<0.9, peft>=0.10]", "requirement-conflict", "contradicts"),
+    (f"{NGC}, run: {{hosts: [a, b], interface: docker0}}", "run-network", "no other host"),
+    (f"{NGC}, run: {{nodes: 2, env: {{NCCL_SOCKET_IFNAME: lo}}}}", "comm-variable", "container"),
+    (f"{NGC}, build: {{args: {{PIP_INDEX_URL: 'http://localhost/s'}}, network: default}}", "build-network", "PIP_"),
+    (f"{CPU}, build: {{network: none}}", "build-network", "wheelhouse"),
+    (f"{NGC}, steps: 'export HF_TOKEN=abc && fetch'", "secret-in-image", "build.secrets"),
+    *(
+        (f"{NGC}, build: {{args: {{{pair}}}}}", "secret-in-image", "build.secrets")
+        for pair in ("DB_PASS: x", "WANDB_KEY: x", "hfToken: x", "TOKEN_HF: x", "AWS_SECRET_ACCESS_KEY: /x")
+    ),
     ("family: ascend, tools: nccl-tests", "tool-unavailable", "ascend"),
 ]
 UNKNOWN = [
@@ -123,7 +145,11 @@ UNKNOWN = [
     ("family: ngc, ngc: 23.04, gpus: B200", "gpu-toolkit", "as far as the catalog can tell"),
     ("family: ngc, ngc: 25.03, gpus: V100", "gpu-wheel", "ngc 24.12"),
     ("family: ngc, ngc: 26.09, gpus: H100", "gpu-toolkit", "does not know"),
-    ("family: ngc, gpus: GB200", "gpu-toolkit", "no source confirms"),
+    ("family: cuda, cuda: 12.8, driver: 535, gpus: B200", "driver-version", "may not see"),
+    ("family: rocm, rocm: 6.4, torch: 2.4.1", "rocm-pair", "as far as"),
+    ("family: ngc, base: 'mine:1'", "base-unknown", "what mine:1 holds"),
+    ("family: rocm, base: 'mine:1', pip: torch==2.3.1", "protected-package", "as far as"),
+    (f"{NGC}, pip: 'torchvision @ https://example.org/v.whl'", "protected-package", "torchvision"),
     ("family: cuda, torch: 3.0.0, python: 3.16", "torch-release", "3.0.0"),
     ("family: cuda, cuda: 14.0", "torch-release", "no torch wheel"),
     ("family: cuda, cuda: 13.0, torch: 2.15.0", "wheel-variant", "as far as"),
@@ -155,6 +181,9 @@ REMARKS = [
     (f"{NGC}, env: {{NCCL_IB_HCA: 'mlx5_0,mlx5_1'}}", "comm-variable", "=mlx5_0,mlx5_1"),
     (f"{NGC}, env: {{NCCL_IB_GID_INDEX: 3}}", "comm-variable", "picks the index"),
     (f"{NGC}, env: {{HCCL_CONNECT_TIMEOUT: 60}}", "comm-variable", "120 to 7200"),
+    (f"{NGC}, env: {{NCCL_SOCKET_IFNAME: '^=lo,docker'}}", "comm-variable", "^=lo,docker,docker0"),
+    (f"{NGC}, env: {{NCCL_SOCKET_IFNAME: 'eth0, eth1'}}", "comm-variable", "commas"),
+    (f"{NGC}, run: {{interface: ib0, env: {{NCCL_SOCKET_IFNAME: eth0}}}}", "comm-variable", "wins"),
     (f"{NGC}, env: {{PATH: /opt/bin}}", "managed-variable", ":$PATH"),
     (f"{NGC}, env: {{https_proxy: 'http://proxy.example'}}", "proxy-variable", "build.proxy"),
     (f"{NGC}, build: {{proxy: 'http://u:p@proxy.example'}}", "url-credentials", ".netrc"),
@@ -176,6 +205,17 @@ CLEAN = [
     f"{NGC}, pip: [torch, torch>=2.1, torchvision, numpy>=2, 'torch==2.0; python_version < \"3.9\"']",
     f"{NGC}, pip: torch==2.3.1, unpin: torch",
     "family: cuda, cuda: 12.1, torch: 2.2.2, pip: [numpy>1.26.3, torch==2.2.2+cu121, torchvision==0.17.2]",
+    "family: cuda, cuda: 12.8, torch: 2.8.0, gpus: [A10G, RTX 3090 Ti, RTX 4070 Ti SUPER, GB200, 10.0a, '8.0;9.0']",
+    "family: cuda, gpus: NVIDIA RTX PRO 6000 Blackwell Server Edition",
+    "family: cuda, torch: 2.3.1, deepspeed: 0.15.4, gpus: A100, ops: fp_quantizer",
+    f"{CUDA_OP}, base: 'nvidia/cuda:12.6.3-devel-ubuntu22.04'",
+    "family: rocm, rocm: 6.4, torch: 2.7.1, gpus: ['gfx942:sramecc+:xnack-', RX 9070 XT]",
+    "family: rocm, rocm: 6.3, torch: 2.7.1, gpus: MI300X",
+    "family: rocm, base: 'rocm/pytorch:rocm6.4_ubuntu22.04_py3.10_pytorch_release_2.6.0', pip: torch==2.6.0",
+    "family: ascend, cann: 8.5, torch: 2.8, env: {HCCL_SOCKET_FAMILY: AF_INET}",
+    f"{CPU}, pip: [peft>0.9, peft<0.9.1, opencv>=4.8.0.74, opencv<4.8.0.80, x==1.*, x!=1.0]",
+    f"{NGC}, env: {{MAX_TOKEN: 4096, START_TOKEN: s, CACHE_KEY: v1}}, steps: 'HF_TOKEN=$(cat /t) fetch'",
+    f"{NGC}, run: {{nodes: 2, network: host, interface: lo}}",
     f"{NGC}, extensions: flash-attn",
     f"{NGC}, env: {{TOKENIZERS_PARALLELISM: x, MAX_TOKENS: 9, EOS_TOKEN: x, HF_TOKEN_PATH: /t, PATH: '/a:$PATH'}}",
     f"{NGC}, run: {{env: {{HF_TOKEN: $HF_TOKEN, NCCL_SOCKET_IFNAME: '^lo,docker'}}}}",
@@ -210,13 +250,19 @@ def test_near_miss(settings):
 
 
 def test_every_rule_has_a_case():
-    elsewhere = {"base-differs", "cuda-compiler"}  # the build's own, and one that takes a learned base
+    elsewhere = {"base-differs"}  # the build's own
     assert {case[1] for case in (*INCOMPATIBLE, *UNKNOWN, *REMARKS)} == ABOUT.keys() - elsewhere
 
 
 def test_the_manual_lists_every_rule():
     manual = (Path(__file__).parents[2] / "docs/catalog.md").read_text().partition("## Rules")[2]
     assert dict(re.findall(r"^\| `([\w-]+)` \| (.*) \|$", manual, re.MULTILINE)) == ABOUT
+
+
+def test_a_card_whose_architecture_is_in_doubt_is_unknown(tmp_path):
+    facts = tmp_path / "facts.yaml"
+    facts.write_text("nvidia_gpus:\n  9.0: {names: [H900], unverified: [H900]}\n")
+    assert [judged(f"{NGC}, gpus: {gpu}", facts).verdict for gpu in ("H900", "H100")] == ["unknown", "ok"]
 
 
 def test_allow_turns_a_finding_into_a_note():

@@ -39,7 +39,7 @@ families:
       LD_LIBRARY_PATH: "{home}/lib64:{home}/devlib${LD_LIBRARY_PATH:+:}${LD_LIBRARY_PATH}"
     groups: {HwHiAiUser: 1000}
     source: [cann-images, Ascend/pytorch torch_npu/__init__.py, vllm-project/vllm-ascend Dockerfile, ascend-docker]
-    note: The same tags are at docker.io/ascendai/cann.
+    note: The same tags are at docker.io/ascendai/cann. `env` is as public Dockerfiles and scripts set it.
 
 devices:
   ascend:
@@ -54,16 +54,17 @@ devices:
     groups: {HwHiAiUser: 1000}
     visible: ASCEND_RT_VISIBLE_DEVICES
     kubernetes_resource: huawei.com/Ascend910
-    source: Ascend/cann-container-image OVERVIEW.md
+    source: [Ascend/cann-container-image OVERVIEW.md, cluster-files]
 
 # devices: how many a usual server has. An A3 card holds two.
 chips:
-  source: cann-images
+  source: [cann-images, public files that give a chip's other names]
   unverified: [devices]
-  310p: {names: [310p3, 300i duo], devices: 1, pci: "19e5:d500", kubernetes_resource: huawei.com/Ascend310P}
-  910: {names: [910a], devices: 8, pci: "19e5:d801"}
+  310p: {names: [310p3, 300i duo], devices: 1, pci: "19e5:d500", kubernetes_resource: huawei.com/Ascend310P,
+         note: The name 300i duo was not looked up.}
+  910: {names: [910a], devices: 8, pci: "19e5:d801", note: The name 910a was not looked up.}
   910b: {names: [a2, 910b1, 910b2, 910b3, 910b4], devices: 8, pci: "19e5:d802"}
-  a3: {names: [910c], devices: 16, pci: "19e5:d803"}
+  a3: {names: [910c, 910_93], devices: 16, pci: "19e5:d803"}
   950: {names: [a5], devices: 8}
 
 # images: the Pythons of each chip's tags. driver: the one that MindSpore's table pairs with the release.

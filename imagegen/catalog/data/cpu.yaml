@@ -3,6 +3,7 @@ version: 1
 
 sources:
   recalled: common knowledge, not looked up
+  cluster-files: public manifests and job scripts, for the Kubernetes, CDI and Apptainer names
   installed: installed and run with Python 3.11 on Debian 12
 
 families:

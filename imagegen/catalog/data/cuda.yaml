@@ -26,7 +26,7 @@ devices:
     kubernetes_resource: nvidia.com/gpu
     cdi_kind: nvidia.com/gpu
     apptainer_flag: --nv
-    source: compose-spec/compose-spec deploy.md
+    source: [compose-spec/compose-spec deploy.md, cluster-files]
 
 # driver_floor: the oldest Linux driver under minor-version compatibility, one for each major release.
 # driver: the one that came out with the toolkit. gcc_max: the newest GCC that nvcc accepts. There is no CUDA 12.7.
@@ -83,28 +83,38 @@ cuda_images:
   13.3.0: {cudnn: cudnn, os: [ubuntu22.04, ubuntu24.04]}
 
 # By compute capability. first, last: the CUDA releases whose nvcc can compile for it.
+# A name also stands for its editions, such as Ti, SUPER and SXM4-80GB.
 nvidia_gpus:
-  source: [spack, hf-hardware]
+  source: [spack, hf-hardware, device-logs]
   evidence: secondary
   3.5: {last: 11.8}
   3.7: {last: 11.8}
   5.0: {last: 12.9}
   5.2: {last: 12.9}
   6.0: {last: 12.9, names: [P100]}
-  6.1: {last: 12.9, names: [P40, GTX 1080 Ti]}
-  7.0: {first: 9.0, last: 12.9, names: [V100]}
-  7.5: {first: 10.0, names: [T4, RTX 2080 Ti]}
+  6.1: {last: 12.9, names: [P40, Quadro P6000, GTX 1060, GTX 1070, GTX 1080]}
+  7.0: {first: 9.0, last: 12.9, names: [V100, V100S]}
+  7.5: {first: 10.0, names: [T4, T10, GTX 1660, RTX 2060, RTX 2070, RTX 2080]}
   8.0: {first: 11.0, names: [A100, A800, A30]}
-  8.6: {first: 11.1, names: [A2, A10, A40, RTX A5000, RTX A6000, RTX 3060, RTX 3070, RTX 3080, RTX 3090]}
-  8.7: {first: 11.4}
-  8.9: {first: 11.8, names: [L4, L20, L40, L40S, RTX 6000 Ada, RTX 4060, RTX 4070, RTX 4080, RTX 4090, RTX 4090D]}
+  8.6:
+    first: 11.1
+    names: [A2, A10, A10G, A40, RTX A2000, RTX A4000, RTX A5000, RTX A6000, RTX 3050, RTX 3060, RTX 3070, RTX 3080,
+            RTX 3090]
+  8.7: {first: 11.4, names: [Jetson AGX Orin, Jetson Orin NX]}
+  8.9:
+    first: 11.8
+    names: [L4, L20, L40, L40S, RTX 2000 Ada, RTX 4000 Ada, RTX 4500 Ada, RTX 5000 Ada, RTX 5880 Ada, RTX 6000 Ada,
+            RTX 4050, RTX 4060, RTX 4070, RTX 4080, RTX 4090, RTX 4090D]
   9.0:
     first: 11.8
     names: [H100, H200, H800, H20, GH200]
     source: [pytorch/builder manywheel/build_cuda.sh, hf-hardware, device-logs]
   9.0a: {first: 12.0}
-  10.0: {first: 12.8, names: [B200, GB200], unverified: [GB200]}
+  10.0: {first: 12.8, names: [B200, GB200]}
   10.3: {first: 12.9, names: [B300], source: [spack, device-logs]}
   11.0: {first: 13.0}
-  12.0: {first: 12.8, names: [RTX 5060, RTX 5070, RTX 5080, RTX 5090, RTX 5090D, RTX PRO 6000]}
+  12.0:
+    first: 12.8
+    names: [RTX 5050, RTX 5060, RTX 5070, RTX 5080, RTX 5090, RTX 5090D, RTX PRO 2000, RTX PRO 4000, RTX PRO 4500,
+            RTX PRO 5000, RTX PRO 6000]
   12.1: {first: 12.9, names: [GB10]}

@@ -29,7 +29,9 @@ devices:
     visible: HIP_VISIBLE_DEVICES
     kubernetes_resource: hygon.com/dcu
     cdi_kind: hygon.com/dcu
-    source: [gpustack/runtime gpustack_runtime/deployer/cdi/hygon.py, paddlex]
+    source: [gpustack/runtime gpustack_runtime/deployer/cdi/hygon.py, paddlex, cluster-files]
+    unverified: [cdi_kind]
+    note: With HAMi's device plugin the resource is hygon.com/dcunum. The group's id is a fallback, as for AMD.
 
 # first: the oldest DTK for it.
 hygon_gpus:

@@ -29,8 +29,8 @@ ops:
     builder: AsyncIOBuilder
     offered: {cuda: 0.14.4, cpu: 0.16.9, npu: 0.14.4}
     host: true
-    os_packages: [libaio-dev]
     names: [aio]
+    note: It needs libaio, which every build of ops brings.
   cpu_adagrad:
     variable: DS_BUILD_CPU_ADAGRAD
     builder: CPUAdagradBuilder
@@ -128,7 +128,6 @@ ops:
     offered: {cuda: 0.16.9}
     since: 0.15.0
     no_rocm: true
-    os_packages: [libaio-dev]
     note: It needs libcufile in CUDA_HOME.
   inference_core_ops:
     variable: DS_BUILD_INFERENCE_CORE_OPS

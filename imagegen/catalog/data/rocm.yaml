@@ -29,8 +29,10 @@ devices:
     kubernetes_resource: amd.com/gpu
     cdi_kind: amd.com/gpu
     apptainer_flag: --rocm
-    source: ROCm/rocm-install-on-linux docs/how-to/docker.rst
-    note: Only the two paths are required. The group `render` comes from users' commands, and its id differs by host.
+    source: [ROCm/rocm-install-on-linux docs/how-to/docker.rst, cluster-files]
+    note: >-
+      Only the two paths are required. The group `render` comes from users' commands. Both ids were not looked up: they
+      are fallbacks, and `.env` gives the host's own.
 
 amd_gpus:
   source: [ROCm/ROCm docs/reference/gpu-arch-specs.rst, ROCm/TheRock cmake/therock_amdgpu_targets.cmake]
@@ -89,6 +91,7 @@ rocm_images:
   rocm6.4.2_ubuntu24.04_py3.12_pytorch_release_2.6.0: {}
   rocm6.4.3_ubuntu24.04_py3.12_pytorch_release_2.6.0: {}
   rocm6.4.4_ubuntu22.04_py3.10_pytorch_release_2.6.0: {}
+  rocm6.4.4_ubuntu24.04_py3.12_pytorch_release_2.7.1: {}
   rocm7.0.2_ubuntu22.04_py3.10_pytorch_release_2.7.1: {}
   rocm7.0.2_ubuntu24.04_py3.12_pytorch_release_2.8.0: {}
   rocm7.1_ubuntu22.04_py3.10_pytorch_release_2.8.0: {}
@@ -112,6 +115,7 @@ rocm_dev_images:
   6.2: {os: ubuntu22.04}
   6.2-complete: {os: ubuntu22.04}
   6.3.2: {os: ubuntu22.04}
+  6.3.4-complete: {os: ubuntu22.04}
   6.4: {os: ubuntu22.04}
   6.4-complete: {os: ubuntu22.04}
   6.4.1: {os: ubuntu22.04}

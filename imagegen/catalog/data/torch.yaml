@@ -122,6 +122,10 @@ torch_rocm_archs:
 torch_triton:
   evidence: secondary
   source: [woct0rdho/triton-windows README.md, "https://gpo.zugaina.org/dev-python/triton-bin/ChangeLog"]
+  2.0: {triton: 2.0, source: public logs of pip}
+  2.1: {triton: 2.1, source: public logs of pip}
+  2.2: {triton: 2.2, source: recalled}
+  2.3: {triton: 2.3, source: public logs of pip}
   2.4: {triton: 3.0, source: "https://github.com/openai/triton/issues/4460"}
   2.5: {triton: 3.1}
   2.6: {triton: 3.2}
@@ -133,6 +137,7 @@ torch_triton:
   2.14: {triton: 3.8}
 
 limits:
+  last-numpy-1: {value: 1.26.4, source: recalled, evidence: secondary}
   torch-needs-numpy-1:
     range: <2.3
     evidence: secondary

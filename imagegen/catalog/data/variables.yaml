@@ -12,22 +12,23 @@ variables:
   NCCL_IB_GDR_LEVEL: {instead: NCCL_NET_GDR_LEVEL, note: It was renamed in NCCL 2.4.}
   NCCL_NET_GDR_LEVEL: {values: [LOC, PIX, PXB, PHB, SYS], between: [0, 5]}
   NCCL_DEBUG: {values: [VERSION, WARN, INFO, ABORT, TRACE]}
+  NCCL_SOCKET_FAMILY: {values: [AF_INET, AF_INET6]}
   NCCL_IB_DISABLE: {between: [0, 1]}
   NCCL_IB_GID_INDEX: {between: [-1, 255]}
   NCCL_IB_QPS_PER_CONNECTION: {between: [1, 128]}
+  NCCL_IB_RETRY_CNT: {between: [0, 7]}
+  NCCL_CROSS_NIC: {between: [0, 2]}
   NCCL_IB_TC: {between: [0, 255]}
   HCCL_CONNECT_TIMEOUT: {between: [120, 7200], source: hccl-env}
   HCCL_IF_BASE_PORT: {between: [1024, 65520], source: hccl-env}
   CUDA_DEVICE_ORDER: {values: [FASTEST_FIRST, PCI_BUS_ID], source: CUDA's programming guide, evidence: secondary}
-  # Names with nothing to check. They let a misspelling be recognised.
+  # Names with nothing to check. They let a misspelling be recognised; not each was looked up in the manual.
   NCCL_ALGO: {}
   NCCL_BUFFSIZE: {}
-  NCCL_CROSS_NIC: {}
   NCCL_DEBUG_FILE: {}
   NCCL_DEBUG_SUBSYS: {}
   NCCL_IB_ADDR_FAMILY: {}
   NCCL_IB_HCA: {}
-  NCCL_IB_RETRY_CNT: {}
   NCCL_IB_ROCE_VERSION_NUM: {}
   NCCL_IB_SL: {}
   NCCL_IB_TIMEOUT: {}
@@ -38,7 +39,6 @@ variables:
   NCCL_PROTO: {}
   NCCL_PXN_DISABLE: {}
   NCCL_SHM_DISABLE: {}
-  NCCL_SOCKET_FAMILY: {}
   NCCL_SOCKET_IFNAME: {}
   NCCL_SOCKET_NTHREADS: {}
   NCCL_TOPO_DUMP_FILE: {}
