@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from .errors import looks_secret
+from .masking import MASK, looks_secret, masked
 from .process import Process
 
 # Inherited variables are shown only where they steer a job.
@@ -17,11 +17,12 @@ _STEERING = (
 
 def _describe(process: Process) -> dict[str, object]:
     env = {
-        name: "***" if looks_secret(name, value) or name == "IMAGEGEN_COMMAND" else value
+        name: MASK if looks_secret(name, value) or name == "IMAGEGEN_COMMAND" else value
         for name, value in sorted(process.env.items())
         if (os.environ.get(name) != value or name.startswith(_STEERING)) and name != "IMAGEGEN_DRY_RUN"
     }
-    return {"argv": process.argv, "env": env, "numa_node": process.numa_node, "hca": process.hca, "cpus": process.cpus}
+    argv = masked(process.argv)
+    return {"argv": argv, "env": env, "numa_node": process.numa_node, "hca": process.hca, "cpus": process.cpus}
 
 
 def show(processes: list[Process], **more: list[Process]) -> int:

@@ -8,8 +8,6 @@ FAILED = 1
 BAD_INPUT = 2
 MISSING = 3
 
-_SECRET_WORDS = {"TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "KEY", "APIKEY", "CREDENTIALS", "AUTH"}
-
 
 class LaunchError(Exception):
     def __init__(self, message: str, code: int = BAD_INPUT) -> None:
@@ -37,10 +35,3 @@ def excerpt(text: object) -> str:
 
 def some(names: list[str]) -> str:
     return ", ".join(names[:16]) + (f" and {len(names) - 16} more" if len(names) > 16 else "")
-
-
-def looks_secret(name: str, value: str = "") -> bool:
-    """Whether a variable or an option is named like a credential, or holds a URL with one."""
-    if _SECRET_WORDS.intersection(name.upper().replace("-", "_").replace(".", "_").split("_")):
-        return True
-    return any("@" in rest.partition("/")[0] for rest in value.split("://")[1:])

@@ -10,6 +10,7 @@ from .text import is_number, number
 
 # Marks RANK and LOCAL_RANK as our own exports, which say nothing about a launcher further in.
 EXPORTED = "IMAGEGEN_EXPORTED"
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", EXPORTED)
 
 # Innermost first: (launcher, a variable that proves it, then those for rank, size, local rank and local size).
 _PROCESS_VARIABLES = (
@@ -46,6 +47,7 @@ _PROCESS_VARIABLES = (
 # These are also used to start one task a node, which then starts the ranks.
 TASK_STARTERS = ("Open MPI", "MPICH", "srun")
 _SLURM_PSEUDO_STEPS = 0xFFFFFFF0
+_DEFAULT_PORT = 29500
 
 
 class Task:
@@ -111,12 +113,20 @@ def task(env: dict[str, str]) -> Task | None:
             _number(env, local_rank),
             _number(env, local_size, least=1),
         )
+        if found.stands_for_a_node and _has_started_ranks(found, env):
+            continue
         if source == "torchrun":
             found.node_rank, found.nodes = _number(env, "GROUP_RANK"), _number(env, "GROUP_WORLD_SIZE", least=1)
         elif source == "deepspeed":
             found.node_rank, found.nodes = _number(env, "CROSS_RANK"), _number(env, "CROSS_SIZE", least=1)
         return found
     return _srun_task(env)
+
+
+def _has_started_ranks(outer: Task, env: dict[str, str]) -> bool:
+    """A launcher with no mark of its own, such as OneFlow's, shows by a larger world that it is further in."""
+    foreign = env.get("RANK") and env.get("LOCAL_RANK") and env.get(EXPORTED) != signature(env)
+    return bool(foreign and outer.size and (_number(env, "WORLD_SIZE") or 0) > outer.size)
 
 
 def in_slurm_step(env: dict[str, str]) -> bool:
@@ -200,14 +210,17 @@ def _indexed_job(env: dict[str, str]) -> Place:
 def _slurm(env: dict[str, str]) -> Place:
     names = [name for name in ("SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST") if env.get(name)]
     hosts = nodelist.expand(env[names[0]], names[0]) if names else []
-    job = env.get("SLURM_JOB_ID", "")
     return Place(
         nodes=len(hosts) or _number(env, "SLURM_STEP_NUM_NODES", "SLURM_NNODES", least=1),
         node_rank=_number(env, "SLURM_NODEID"),
         hosts=hosts,
-        # Jobs that share a node must not share a port. These lie below the kernel's ephemeral ones.
-        port=20000 + int(job) % 10000 if is_number(job) else None,
     )
+
+
+def default_port(env: dict[str, str]) -> int:
+    """Slurm jobs that share a node must not share a port. Theirs lie below the kernel's ephemeral ones."""
+    job = env.get("SLURM_JOB_ID", "")
+    return 20000 + int(job) % 10000 if is_number(job) else _DEFAULT_PORT
 
 
 def from_hostfile(path: str) -> Place:

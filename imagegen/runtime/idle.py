@@ -10,6 +10,7 @@ from .job import Job
 from .launchers import SSH_LAUNCHERS
 from .options import Options, take_flags
 from .run import prepare
+from .ssh.server import IDLE_NAME, serve
 from .supervisor import Supervisor, Watcher
 
 
@@ -45,17 +46,13 @@ def main(arguments: list[str], env: dict[str, str]) -> int:
         servers = []
     supervisor = Supervisor(Options(env).grace, transparent=True)
     supervisor.watchers += [Idler(), *servers]
-    code = supervisor.wait()
-    if code:
-        raise LaunchError(supervisor.reason, code)
-    return 0
+    proctree.set_name(IDLE_NAME)
+    return supervisor.wait()
 
 
 def _start_sshd(job: Job) -> list[Watcher]:
     if not job.options.switch("sshd", job.options.text("launcher").lower() in SSH_LAUNCHERS and job.nodes > 1):
         return []
-    from .ssh.server import serve
-
     job.take_slice()
     environment.add_defaults(job)
     return [serve(job)]

@@ -10,7 +10,6 @@ from .identity import Place, Task
 from .options import Options
 from .text import number
 
-DEFAULT_PORT = 29500
 LOOPBACK = "127.0.0.1"
 
 
@@ -51,7 +50,7 @@ class Job:
         self.given_master = next((place.master for place in sources if place.master), "")
         if own.hosts and not self.options.text("master"):
             self.given_master = env.get("MASTER_ADDR") or self.given_master
-        self.master_port = self.given_port or DEFAULT_PORT
+        self.master_port = self.given_port or identity.default_port(env)
         self._devices: list[devices.Device] | None = None
 
     @property
@@ -131,7 +130,10 @@ class Job:
         local_rank = task.rank % local_size if task.local_rank is None else task.local_rank
         rank = Rank(task.rank, size, local_rank, local_size)
         self.nodes = task.nodes or -(-size // local_size)
-        self.given_node_rank = task.rank // local_size if task.node_rank is None else task.node_rank
+        # `mpirun --map-by node` deals the ranks out in turn.
+        in_turn = local_rank != task.rank % local_size and local_rank == task.rank // self.nodes
+        guess = task.rank % self.nodes if in_turn else task.rank // local_size
+        self.given_node_rank = guess if task.node_rank is None else task.node_rank
         if local_size > 1 or task.source not in identity.TASK_STARTERS:
             self.given_procs = local_size
         if task.source not in identity.TASK_STARTERS and self.env.get("MASTER_ADDR"):

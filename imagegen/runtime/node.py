@@ -8,8 +8,8 @@ from importlib import import_module
 from . import files, identity, network, rank
 from .binding import Binder
 from .errors import warn
-from .job import DEFAULT_PORT, Job
-from .launchers import LAUNCHERS, SSH_LAUNCHERS
+from .job import Job
+from .launchers import LAUNCHERS
 from .launchers.request import Request
 from .process import Process
 from .roster import VARIABLE, Roster, RosterWatcher
@@ -18,8 +18,7 @@ from .supervisor import Supervisor, Watcher
 
 def launch(job: Job, launcher: str, argv: list[str]) -> int:
     request = Request(job, launcher, argv)
-    over_ssh = launcher in SSH_LAUNCHERS and job.nodes > 1
-    elastic = request.is_elastic
+    over_ssh, elastic = request.over_ssh, request.is_elastic
     if job.given_node_rank is None and (elastic or (over_ssh and not request.has_own_sshd)):
         job.given_node_rank = 0
     _settle(job, elastic)
@@ -53,21 +52,15 @@ def build(request: Request, launcher: str) -> Process:
 def _settle(job: Job, elastic: bool) -> None:
     """Writes down what was worked out, for the ranks to read."""
     if job.nodes == 1 and not job.given_port and not job.dry_run:
-        job.master_port = network.free_port(DEFAULT_PORT)
-    values = {"NODES": job.nodes, "NODE_RANK": job.node_rank, "PROCS_PER_NODE": job.procs, "VENDOR": job.vendor}
+        job.master_port = network.free_port(job.master_port)
+    values: dict[str, object] = {"NODES": job.nodes, "NODE_RANK": job.node_rank, "PROCS_PER_NODE": job.procs}
+    if job.vendor != "cpu":  # a login node has no devices, and its ranks elsewhere must look for their own
+        values.update(VENDOR=job.vendor)
     if job.given_master or not elastic:
         values.update(MASTER=job.master_addr, MASTER_PORT=job.master_port)
     job.env.update({f"IMAGEGEN_{name}": str(value) for name, value in values.items()})
     # What numbered this node must not be taken for what numbers its ranks.
-    for name in (
-        "RANK",
-        "LOCAL_RANK",
-        "WORLD_SIZE",
-        "LOCAL_WORLD_SIZE",
-        "MASTER_ADDR",
-        "MASTER_PORT",
-        identity.EXPORTED,
-    ):
+    for name in (*identity.RANK_VARIABLES, "MASTER_ADDR", "MASTER_PORT"):
         job.env.pop(name, None)
     for name in [name for name in job.env if name.startswith(("OMPI_COMM_WORLD_", "MPI_LOCAL"))]:
         del job.env[name]
@@ -105,8 +98,7 @@ def _dry_run(request: Request, launcher: str) -> int:
     _prepare_rank_table(request, launcher)
     if launcher == "ranks":
         return show(_plan_ranks(request))
-    over_ssh = launcher in SSH_LAUNCHERS and job.nodes > 1
-    if over_ssh and request.has_own_sshd:
+    if request.over_ssh and request.has_own_sshd:
         from .ssh.config import hosts_of
 
         request.hosts = [host.name for host in hosts_of(job)]
@@ -115,7 +107,7 @@ def _dry_run(request: Request, launcher: str) -> int:
     if rank.LOCAL_RANK_FLAG in process.env:
         job.env[rank.LOCAL_RANK_FLAG] = "1"
     ranks = [] if request.is_elastic else _plan_ranks(request)
-    return show([] if over_ssh and job.node_rank else [process], ranks=ranks)
+    return show([] if request.over_ssh and job.node_rank else [process], ranks=ranks)
 
 
 def _prepare_rank_table(request: Request, launcher: str) -> None:
@@ -142,7 +134,7 @@ def _supervise(request: Request, launcher: str, roster: Roster, synced: bool) ->
     else:
         processes = [build(request, launcher)]
         # A launcher that restarts its ranks, or has them on other nodes, must hear of failures and signals itself.
-        if request.is_elastic or request.restarts or (launcher in SSH_LAUNCHERS and job.nodes > 1):
+        if request.is_elastic or request.restarts or request.over_ssh:
             del processes[0].env[VARIABLE]
         else:
             watchers.insert(0, RosterWatcher(roster))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import signal
 
+from . import files
 from .command import SHELLS
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -21,6 +23,14 @@ def _status(pid: int) -> dict[str, str]:
 
 def is_alive(pid: int) -> bool:
     return _status(pid).get("State", "Z")[0] not in "ZX"
+
+
+def name_of(pid: int) -> str:
+    return _status(pid).get("Name", "")
+
+
+def arguments_of(pid: int) -> list[str]:
+    return files.read(f"/proc/{pid}/cmdline").split("\0")
 
 
 def is_shell(pid: int) -> bool:
@@ -80,10 +90,15 @@ def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _prctl(option: int, value: int) -> None:
+def set_name(name: str) -> None:
+    _prctl(_PR_SET_NAME, name.encode())
+
+
+def _prctl(option: int, value: int | bytes) -> None:
     try:
         import ctypes
 
-        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+        argument = value if isinstance(value, bytes) else ctypes.c_ulong(value)
+        ctypes.CDLL(None).prctl(option, argument, *map(ctypes.c_ulong, (0, 0, 0)))
     except (ImportError, AttributeError):
         return

@@ -32,7 +32,9 @@ def plan(job: Job, argv: list[str], ranks: list[Rank]) -> list[Process]:
         process.log = job.log_file(rank.rank)
         if process.env.pop(LOCAL_RANK_FLAG, None):
             process.argv = command.with_script_argument(argv, f"--local_rank={rank.local_rank}")
-        binder.bind(process, rank.local_rank)
+        # The ranks of a launcher in the command would all inherit the first entry of a map.
+        if local_size > 1 or len(job.devices) == 1 or not command.is_launcher(argv):
+            binder.bind(process, rank.local_rank)
         if local_size > 1:
             process.env[INSIDE] = "1"
         processes.append(process)
@@ -77,7 +79,7 @@ def main(arguments: list[str], env: dict[str, str]) -> int:
         os.chdir(env.pop(WORKDIR))
     roster = Roster(env.pop(VARIABLE)) if VARIABLE in env else None
     job = Job(env, identity.task(env))
-    if forwarded:
+    if forwarded or (job.vendor != "cpu" and not job.options.text("vendor")):
         environment.add_defaults(job)
     if env.get("MS_ROLE") == "MS_SCHED":
         if job.node_rank:

@@ -42,7 +42,9 @@ def _gather(job: Job, deadline: Deadline) -> tuple[list[Link], str]:
     links: dict[Link, str] = {}  # with our own address on each
     joined: dict[int, Link] = {}
     told, told_at = "", 0.0
-    with network.listen(job.master_addr, job.master_port) as listener:
+    # Node 0 may know itself as localhost, as an older PyTorchJob's master does, while the others come from outside.
+    from_outside = job.master_addr == "localhost" and job.nodes > job.nodes_per_host
+    with network.listen("" if from_outside else job.master_addr, job.master_port) as listener:
         listener.setblocking(False)
         try:
             while len(joined) < job.nodes - 1:

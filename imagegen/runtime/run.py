@@ -107,7 +107,7 @@ def _plan_alone(job: Job, argv: list[str]) -> Process:
     (process,) = plan(job, argv, [rank])
     if command.is_launcher(argv) and rank.local_size == 1:
         # Its ranks would inherit these, and mpirun's would believe them.
-        for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", identity.EXPORTED):
+        for name in identity.RANK_VARIABLES:
             del process.env[name]
     return process
 

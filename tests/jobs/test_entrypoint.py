@@ -38,7 +38,8 @@ def test_an_interactive_shell_has_job_control_whatever_launcher_is_named(cluster
 def test_the_user_has_a_name_a_home_and_the_device_groups_and_orphans_are_reaped(cluster):
     script = """
         id -u; id -G; whoami; touch ~/file /shared/logs/file && echo writable > /dev/stdout
-        (sleep 0.1 &); sleep 0.6; echo "zombies: $(cat /proc/[0-9]*/status | grep -c '^State:.Z')"
+        orphan=$(sleep 0.1 > /dev/null & echo $!)
+        for _ in $(seq 200); do [ -e /proc/$orphan ] && sleep 0.1; done; [ -e /proc/$orphan ] || echo reaped
         ls /etc/ssh/*_key /root/.ssh/id_* 2> /dev/null; exit 0"""
     env = {"IMAGEGEN_USER": "4321:765", "IMAGEGEN_LOG_DIR": ""}
     prepare = "mkdir /shared/logs && chown 4321 /shared/logs && touch /dev/kfd && chgrp 109 /dev/kfd"
@@ -48,7 +49,7 @@ def test_the_user_has_a_name_a_home_and_the_device_groups_and_orphans_are_reaped
     )
 
     assert cluster.codes() == [0]
-    assert cluster.logs().splitlines() == ["4321", "765 44 109", "user4321", "writable", "zombies: 0"]
+    assert cluster.logs().splitlines() == ["4321", "765 44 109", "user4321", "writable", "reaped"]
 
 
 def test_stopping_an_idle_container_gives_the_job_inside_its_grace(cluster):

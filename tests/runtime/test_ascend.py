@@ -193,6 +193,12 @@ def test_mindspore_ranks_are_global_and_a_restart_never_takes_stale_addresses(la
         assert f"waiting for {missing}" in alone.err
 
 
+def test_two_jobs_in_one_shared_folder_do_not_answer_each_other(node):
+    ours, theirs = node(0, 1, IMAGEGEN_TIMEOUT=2), node(1, 2, "--master 127.0.0.2:1", IMAGEGEN_TIMEOUT=2)
+    assert (ours.code, theirs.code) == (1, 1)
+    assert "waiting for node 1 (b) in " in ours.err
+
+
 def test_a_repeated_address_stops_every_node(node):
     nodes = [node(0, 1), node(1, 1, NPU_IPS="6:192.168.104.1,7:192.168.107.1")]
     assert [running.code for running in nodes] == [2, 2]

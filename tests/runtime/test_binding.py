@@ -22,7 +22,7 @@ def build_rome(machine, vendor=0x1002):
         machine.kfd()
     layout = [("43", "4a 50", "45", 1), ("03", "0a 0f", "13", 3), ("c4", "cb d1", "c6", 5), ("83", "8a 90", "85", 7)]
     for node, (switch, gpus, nic, hca) in enumerate(layout):
-        shared = [] if node == 1 else [f"0000:{switch}:00.0"]  # node 1's three hang on separate roots
+        shared = [] if node == 1 else [f"0000:{switch}:00.0"]  # with no switch in common, the node must decide
         for bus in gpus.split():
             machine.kfd(f"0000:{bus}:00.0", node, [*shared, f"0000:{int(bus, 16) - 2:02x}:00.0"], vendor)
         machine.hca(f"mlx5_{hca}", f"0000:{nic}:00.0", node, shared)
@@ -118,6 +118,19 @@ def test_the_users_own_map_and_variables_win(launch, ndv4):
     assert bound(launch, NCCL_IB_HCA="^=mlx5_0")[:2] == pairs("11", "11")
     env = launch.plan("--launcher ranks", NCCL_IB_HCA="mlx5", UCX_NET_DEVICES="all")[0]["env"]
     assert (env["NCCL_IB_HCA"], env["UCX_NET_DEVICES"]) == ("mlx5", "all")
+
+
+def test_a_launcher_in_the_command_is_not_bound_to_the_first_entry_of_a_map(launch, ndv4):
+    (process,) = launch.plan("--hosts a,b --node-rank 0 --numa-nodes 0,0,0,0,3,3,3,3", "torchrun", "train.py")
+    assert (process["numa_node"], process["cpus"]) == (None, [])
+
+
+def test_ranks_started_from_a_login_node_find_their_own_devices(launch, machine):
+    (mpirun,) = launch.plan("--launcher mpirun --hosts a,b")
+    machine.nvidia("0000:01:00.0", 0)
+    task = {"OMPI_COMM_WORLD_RANK": 1, "OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_LOCAL_SIZE": 1}
+    done = launch("rank -- printenv CUDA_DEVICE_ORDER", **{**mpirun["env"], **task})
+    assert done.out == "PCI_BUS_ID\n", done.err
 
 
 def test_an_own_map_is_checked_against_the_machine(launch, ndv4):

@@ -46,11 +46,12 @@ def test_the_base_entrypoint_and_scripts_run_once_in_order_with_their_noise_on_s
 
 
 @pytest.mark.parametrize(
-    ("script", "message"), [("exit 4", "exited with code 4"), ("exec sleep 30", "did not end within 0.5 s")]
+    ("script", "timeout", "message"),
+    [("exit 4", 40, "exited with code 4"), ("exec sleep 30", 0.5, "did not end within 0.5 s")],
 )
-def test_a_script_that_exits_or_hangs_is_named(launch, script, message):
+def test_a_script_that_exits_or_hangs_is_named(launch, script, timeout, message):
     (launch.folder / "bad.sh").write_text(script)
-    assert f"bad.sh: it {message}" in launch.refusal("run --timeout 0.5 -- true", IMAGEGEN_ENV_SCRIPTS="bad.sh")
+    assert f"bad.sh: it {message}" in launch.refusal(f"run --timeout {timeout} -- true", IMAGEGEN_ENV_SCRIPTS="bad.sh")
 
 
 def test_vendor_defaults_never_overwrite(launch):
@@ -117,3 +118,20 @@ def test_help_and_unknown_commands(launch):
     assert "choose from run, idle" in launch.refusal("walk")
     assert "no command" in launch.refusal("run --")
     assert "must be UID:GID" in launch.refusal("run --user 1:x:y --", sys.executable)
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("train|--hub_token|s3cret|--lr|1", "train|--hub_token|***|--lr|1"),
+        ("train|--api-key=s3cret|https://me:s3cret@hub/x", "train|--api-key=***|https://***@hub/x"),
+        ("sh|-c|lr=1 train --token s3cret", "sh|-c|lr=1 train --token ***"),
+        ("env|PGPASSWORD=s3cret|train", "env|PGPASSWORD=***|train"),
+        ("train|key.py|--tokenizer|t|--use-auth|--max-tokens|5", None),
+    ],
+)
+def test_a_secret_in_the_command_is_masked_and_kept_from_the_launcher(launch, given, shown):
+    document = launch.document("--launcher torchrun", *given.split("|"))
+    assert "|".join(document["ranks"][0]["argv"]) == (shown or given)
+    assert document["processes"][0]["argv"][-1] == ("rank" if shown else "5")
+    assert "s3cret" not in json.dumps(document)

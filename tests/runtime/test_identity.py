@@ -13,6 +13,10 @@ OMPI = (
     "OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=4 "
     "OMPI_COMM_WORLD_NODE_RANK=3"
 )
+ONE_OF_MPI = (
+    "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=1 "
+    "IMAGEGEN_PROCS_PER_NODE=2"
+)
 BATCH = (
     "SLURM_JOB_ID=1234567 SLURM_JOB_NODELIST=gpu[08-11] SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_NTASKS=16"
 )
@@ -34,6 +38,8 @@ TORCHRUN = (
         (f"{OMPI} IMAGEGEN_MASTER=m:1234", "5 1 8 4 m 1234"),
         (f"{OMPI} {BATCH}", "5 1 8 4 gpu08 24567"),
         (f"{OMPI} {ONE_A_NODE} IMAGEGEN_LAUNCHER=torchrun", "5 1 8 4 gpu08 24567"),
+        (f"{ONE_OF_MPI} RANK=3 LOCAL_RANK=1 WORLD_SIZE=4 MASTER_ADDR=o", "3 1 4 2 o 29500"),
+        (f"{OMPI} RANK=0 LOCAL_RANK=0 WORLD_SIZE=16 MASTER_ADDR=m", "5 1 8 4 m 29500"),
         ("PMI_RANK=2 PMI_SIZE=4 MPI_LOCALRANKID=2 MPI_LOCALNRANKS=4", "2 2 4 4 127.0.0.1 29500"),
         ("PMI_ID=3 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2 IMAGEGEN_HOSTS=a,b", "3 1 4 2 a 29500"),
         (f"{SRUN} SLURM_PROCID=6 SLURM_LOCALID=2 SLURM_NODEID=1", "6 2 9 4 gpu09 24567"),
@@ -81,6 +87,12 @@ def test_a_node_learns_its_place_from_the_scheduler(launch, given, expected):
 def test_what_is_no_rank_gets_no_rank(launch, given):
     done = launch("run -- sh -c", 'echo "[$RANK$WORLD_SIZE]"', **variables(given))
     assert (done.code, done.out) == (0, "[]\n")
+
+
+@pytest.mark.parametrize(("local_rank", "node_rank"), [(2, "0"), (0, "1")])
+def test_the_node_is_found_whether_mpirun_maps_by_node_or_by_slot(launch, local_rank, node_rank):
+    given = f"{OMPI} OMPI_COMM_WORLD_RANK=4 OMPI_COMM_WORLD_LOCAL_RANK={local_rank} MASTER_ADDR=m"
+    assert launch.plan(**variables(given))[0]["env"]["NODE_RANK"] == node_rank
 
 
 def test_our_own_exports_are_not_taken_for_a_launcher(launch):

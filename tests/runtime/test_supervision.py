@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import socket
@@ -5,7 +6,9 @@ import time
 
 import pytest
 
-from imagegen.runtime.proctree import is_alive
+from imagegen.runtime.network import accepts
+from imagegen.runtime.proctree import is_alive, name_of
+from imagegen.runtime.ssh.server import IDLE_NAME, await_idle
 
 WORKER = """
 import os, signal, sys, time
@@ -158,10 +161,23 @@ def test_a_full_disk_under_the_log_does_not_stop_the_job(launch):
 def test_idle_stays_until_it_is_stopped_even_if_sshd_cannot_start(launch):
     idle = launch.start("idle --sshd --hosts a,b --node-rank 1")
     idle.await_output("running without sshd: .*--shared-dir")
-    time.sleep(0.3)
+    await_idle(40, idle.process.pid)
     assert idle.process.poll() is None
     idle.process.terminate()
     assert idle.code == 0
+
+
+def test_a_job_waits_until_its_containers_idle_is_set_up_and_for_no_other_init(launch, capfd):
+    (launch.folder / "slow.sh").write_text("echo sourcing; until [ -e go ]; do sleep 0.02; done")
+    idle = launch.start("idle", IMAGEGEN_ENV_SCRIPTS="slow.sh")
+    idle.await_output("sourcing")
+    await_idle(0, os.getpid())
+    assert capfd.readouterr().err == ""
+    await_idle(0.1, idle.process.pid)
+    assert "waiting for this container's `imagegen-launch idle`" in capfd.readouterr().err
+    (launch.folder / "go").touch()
+    await_idle(40, idle.process.pid)
+    assert name_of(idle.process.pid) == IDLE_NAME
 
 
 @pytest.fixture
@@ -173,18 +189,28 @@ def node(launch, port):
     return start
 
 
-def test_the_master_may_start_last_and_the_job_then_gets_its_port(node):
-    serve = (
-        "import os, socket; os.environ['RANK'] == '0' and socket.create_server(('', int(os.environ['MASTER_PORT'])))"
-    )
+def await_dialling(port):
+    """Returns once a node is trying to reach its master, however long it took to start."""
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        listener.settimeout(60)
+        listener.accept()[0].close()
+
+
+def test_the_master_may_start_last_and_the_job_then_gets_its_port(node, port):
+    serve = "import os, socket; socket.create_server(('127.0.0.1', int(os.environ['MASTER_PORT'])))"
     worker = node(1, "echo", "ran")
-    time.sleep(0.3)
+    await_dialling(port)
     assert worker.out == ""
-    assert (node(0, "python", "-c", serve.replace("''", "'127.0.0.1'")).code, worker.code, worker.out) == (
-        0,
-        0,
-        "ran\n",
-    )
+    assert (node(0, "python", "-c", serve).code, worker.code, worker.out) == (0, 0, "ran\n")
+
+
+def test_a_master_that_knows_itself_as_localhost_is_reached_by_its_other_addresses(launch, port):
+    job = f"run --launcher ranks --nodes 2 --master-port {port}"
+    nodes = [
+        launch.start(f"{job} --node-rank {rank} --master {master} -- true")
+        for rank, master in enumerate(("localhost", "127.0.0.2"))
+    ]
+    assert [running.code for running in nodes] == [0, 0]
 
 
 def test_a_failure_on_one_node_is_the_exit_code_of_all_even_of_those_that_had_finished(node):
@@ -199,25 +225,31 @@ def test_a_failure_on_one_node_is_the_exit_code_of_all_even_of_those_that_had_fi
 @pytest.mark.parametrize(
     ("victim", "number", "how"), [(0, "SIGKILL", "closed"), (1, "SIGKILL", "closed"), (1, "SIGSTOP", "silent")]
 )
-def test_a_dead_or_frozen_node_is_named(node, victim, number, how):
-    nodes = [node(rank, IMAGEGEN_TIMEOUT=3 if how == "silent" else 40) for rank in range(2)]
-    nodes[victim].await_output("up")
+def test_a_dead_or_frozen_node_is_named(node, port, victim, number, how):
+    worker = node(1)
+    await_dialling(port)
+    nodes = [node(0, IMAGEGEN_TIMEOUT=3 if how == "silent" else 40), worker]
+    for running in nodes:
+        running.await_output(r"up \d")
     nodes[victim].process.send_signal(getattr(signal, number))
     assert nodes[1 - victim].code == 1
     assert f"lost node {victim}" in nodes[1 - victim].err and how in nodes[1 - victim].err
 
 
-def test_a_wait_ends_with_the_name_of_who_is_missing(node):
-    worker, master = node(1, nodes=3), node(0, nodes=3, IMAGEGEN_TIMEOUT=1.5)
+def test_a_wait_ends_with_the_name_of_who_is_missing(node, port):
+    worker = node(1, nodes=3)
+    await_dialling(port)
+    master = node(0, nodes=3, IMAGEGEN_TIMEOUT=2)
     assert (master.code, worker.code) == (1, 1)
-    assert "gave up after 1.5 s waiting for node 2" in master.err and "node 2" in worker.err
+    assert "gave up after 2 s waiting for node 2" in master.err and "node 2" in worker.err
     alone = node(1, IMAGEGEN_TIMEOUT=0.2)
     assert alone.code == 1 and "waiting for node 0 at 127.0.0.1" in alone.err
 
 
 def test_a_wait_can_be_interrupted(node, port):
     master = node(0)
-    while socket.socket().connect_ex(("127.0.0.1", port)):
+    while not accepts("127.0.0.1", port):
+        assert master.process.poll() is None, master.err
         time.sleep(0.02)
     master.process.terminate()
     assert master.code == 143
@@ -239,13 +271,15 @@ def test_another_jobs_node_is_turned_away(node):
     assert (node(1, "true", IMAGEGEN_JOB_ID="a").code, master.code) == (0, 0)
 
 
-def test_a_taken_port_is_named_and_a_single_node_avoids_it(node, port):
-    from imagegen.runtime.network import free_port
-
+def test_a_taken_port_is_named_and_a_single_node_avoids_it(launch, node, port):
     with socket.create_server(("127.0.0.1", port)):
         master = node(0)
         assert master.code == 1 and f"master port {port}: another job" in master.err
-        assert free_port(port) != port
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # taken already, which serves as well
+            stack.enter_context(socket.create_server(("127.0.0.1", 24567)))
+        step = launch("run --launcher ranks -- printenv MASTER_PORT", SLURM_JOB_ID=4567)
+        assert int(step.out) != 24567
 
 
 def test_nodes_with_no_launcher_can_ask_to_fail_together(node):

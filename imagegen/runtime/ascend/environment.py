@@ -108,7 +108,9 @@ def _gather_table(job: Job, table_format: str) -> dict[str, Any]:
     if job.nodes == 1:
         return conclude([own])
     names = [job.node_name(node_rank) for node_rank in range(job.nodes)]
-    folder = files.shared_folder(job.env, "ranktable")
+    # Two jobs with no id must not answer each other's round.
+    topic = "ranktable" if job.options.text("job-id") else f"ranktable-{job.master_addr}-{job.master_port}"
+    folder = files.shared_folder(job.env, topic.replace(":", "_"))
     table: dict[str, Any] = gather(folder, names, job.node_rank, own, conclude, job.options.timeout)
     return table
 
@@ -125,6 +127,11 @@ def _own_rows(job: Job, table: check.Table, look_up: bool) -> list[check.Entry]:
     return table.entries[job.node_rank * job.procs :][: job.procs]
 
 
+def job_number(job_id: str) -> str:
+    """Six digits that are the same on every node, which random ones would not be."""
+    return str(100000 + zlib.crc32(job_id.encode(errors="replace")) % 900000)
+
+
 def add_device_variables(job: Job, processes: list[Process], ranks: list[Rank]) -> None:
     rows = [check.Entry._make(row) for row in json.loads(job.env.get(_ROWS, "[]"))]
     ids = [row.device for row in rows] or servers.visible_ids(job.env) or [device.physical for device in job.devices]
@@ -138,9 +145,7 @@ def add_device_variables(job: Job, processes: list[Process], ranks: list[Rank]) 
         env.update(ASCEND_DEVICE_ID=str(logical), DEVICE_ID=str(ids[logical] if ids else logical))
         if job.task and job.task.source == "msrun":
             env["DEVICE_ID"] = job.env.get("DEVICE_ID", str(logical))  # msrun knows best what MindSpore means by it
-        # The same on every node, which a random number would not be.
-        seed = job.options.text("job-id") or f"{job.master_addr}:{job.master_port}"
-        env.setdefault("JOB_ID", str(100000 + zlib.crc32(seed.encode(errors="replace")) % 900000))
+        env.setdefault("JOB_ID", job_number(job.options.text("job-id") or f"{job.master_addr}:{job.master_port}"))
         if job.framework == "tensorflow" and not env.get("RANK_TABLE_FILE"):
             _without_table(job, env, rank)
             continue

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import shlex
-import zlib
 
 from .. import devices, files, tools
 from ..ascend import servers, tables
-from ..ascend.environment import local_server
+from ..ascend.environment import job_number, local_server
 from ..ascend.servers import Server
 from ..environment import VENDOR_DEFAULTS
 from .pod import Pod
@@ -24,8 +23,7 @@ def variables(pod: Pod, found: list[Server]) -> dict[str, str]:
     """For the pod's command. Without `aiframework` it gets the tables and nothing else."""
     if not pod.framework:
         return {}
-    job_number = 100000 + zlib.crc32(pod.job_id.encode()) % 900000
-    defaults = {**VENDOR_DEFAULTS["ascend"], "SOC_VERSION": "Ascend910", "JOB_ID": str(job_number)}
+    defaults = {**VENDOR_DEFAULTS["ascend"], "SOC_VERSION": "Ascend910", "JOB_ID": job_number(pod.job_id)}
     values = {name: value for name, value in defaults.items() if not pod.env.get(name)}
     values["RANK_TABLE_FILE"] = f"{pod.npu_folder}/{_TABLES[pod.framework][0]}"
     values["RANK_SIZE"] = str(sum(len(server.npus) for server in found))

@@ -7,7 +7,8 @@ import os
 import shlex
 
 from .. import rank, tools
-from ..errors import LaunchError, looks_secret
+from ..errors import LaunchError
+from ..masking import looks_secret
 from ..process import Process
 from . import deepspeed
 from .request import Request

@@ -7,9 +7,11 @@ import os
 import time
 
 from .. import command, files, identity, placeholders, rank, tools
-from ..errors import LaunchError, looks_secret
+from ..errors import LaunchError
 from ..job import Job
+from ..masking import masked
 from ..process import Process
+from . import SSH_LAUNCHERS
 
 # mpirun reads these as its own wherever they stand.
 _TAKEN_BY_MPIRUN = (":", "-mca", "--mca", "-gmca", "--gmca", "--app", "-am", "--am", "--tune", "--prefix")
@@ -26,7 +28,7 @@ class Request:
         self.job = job
         self.command = argv
         self.python = command.python_of(argv, job.env)
-        self.holds_secret = any(looks_secret(word.partition("=")[0], word) for word in argv)
+        self.holds_secret = masked(argv) != argv
         self.arguments = job.fill(_split(job))
         self.folder = "/tmp/imagegen"  # for files such as the hostfile; a dry run writes none
         self.hosts = job.hosts  # as ssh knows them
@@ -38,6 +40,7 @@ class Request:
         restarts = job.env.get("PET_MAX_RESTARTS", "") not in ("", "0") or self.has_argument("--max-restarts")
         self.is_elastic = launcher == "torchrun" and dynamic
         self.restarts = launcher == "torchrun" and restarts
+        self.over_ssh = launcher in SSH_LAUNCHERS and job.nodes > 1
         # Whether every node runs us. If not, we were started once, and the site's own ssh reaches the nodes.
         # From a container, that ssh would land on the hosts, unless an MPI operator has provided it.
         in_container = os.getpid() == 1 and not any(map(job.env.get, ("K_MPI_JOB_ROLE", "MPI_HOST")))

@@ -16,11 +16,14 @@ import subprocess
 import time
 
 from .. import files, hostfile, network, proctree, tools
-from ..errors import FAILED, LaunchError
+from ..errors import FAILED, LaunchError, warn
 from ..job import Job
 from ..supervisor import Supervisor, Watcher
 from . import config, keys
 from .config import Host
+
+# The process name that `idle` takes once it is set up. Unlike a file, it is never stale and every user can read it.
+IDLE_NAME = "imagegen-idle"
 
 
 class Server(Watcher):
@@ -126,6 +129,7 @@ class Server(Watcher):
 
     def tick(self, supervisor: Supervisor) -> None:
         if self.process and not supervisor.stopping and not proctree.is_alive(self.process.pid):
+            supervisor.quiet = False  # no command of the user's would explain this end
             supervisor.stop(FAILED, f"sshd has ended: {self._complaint()}")
 
     def _clean_up(self) -> None:
@@ -145,6 +149,21 @@ class Server(Watcher):
                     break
                 host.address = host.ib_address
         self.write_client_config()
+
+
+def await_idle(seconds: float, init: int = 1) -> None:
+    """Lets the container's `idle` start the sshd. One that an exec'd job started first would end with that job."""
+    words = [os.path.basename(word) for word in proctree.arguments_of(init)]
+    if not {("imagegen-launch", "idle"), ("__main__.py", "idle")}.intersection(zip(words, words[1:])):
+        return
+    deadline = files.Deadline(seconds)
+    # Under `docker run --init`, it is the child of PID 1.
+    while IDLE_NAME not in map(proctree.name_of, [init, *proctree.children_by_parent().get(init, [])]):
+        try:
+            deadline.pause("this container's `imagegen-launch idle` to be set up")
+        except LaunchError as error:
+            warn(str(error))
+            return
 
 
 def serve(job: Job) -> Server:

@@ -17,13 +17,14 @@ from ..process import Process
 from ..roster import LAUNCHER_PATIENCE, VARIABLE
 from ..supervisor import Supervisor, Watcher
 from .login import TETHER
-from .server import Server, serve
+from .server import Server, await_idle, serve
 
 _AT_ONCE = 64
 
 
 def run_session(request: Request, build: Callable[[], Process]) -> int:
     job = request.job
+    await_idle(min(job.options.timeout, 120))
     server = serve(job)
     request.hosts = [host.name for host in server.hosts]
     request.folder, request.ssh_config = server.folder, server.client_config
