@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
@@ -76,6 +77,14 @@ def op_requirements(image: Image) -> list[str]:
     return sorted({need for op in chosen for need in ops.needs.get(op, ())})
 
 
+def moving(image: Image) -> list[str]:
+    """The git refs and DeepSpeed ranges that the matrix names."""
+    settings = image.settings
+    urls = [text for text in (*settings.pip, *settings.extensions) if "git+" in text]
+    is_fixed = re.fullmatch(r"base|\d+(\.\d+)+", settings.deepspeed or "base")
+    return urls if is_fixed else [str(settings.deepspeed), *urls]
+
+
 def read_lock(path: Path) -> Lock | None:
     if not os.path.exists(path):
         return None
@@ -103,11 +112,10 @@ def lock_text(lock: Lock) -> str:
 
 def pins_of(image: Image, lock: Lock) -> Pins:
     framework, packages = lock.frameworks.get(framework_key(image)), lock.packages.get(packages_key(image))
-    named = (image.settings.deepspeed or "", *image.settings.pip, *image.settings.extensions)
     return Pins(
-        locked=packages is not None,
+        locked=packages is not None and all(text in lock.refs for text in moving(image)),
         base=lock.bases.get(base_of(image)),
-        refs={text: lock.refs[text] for text in named if text in lock.refs},
+        refs={text: lock.refs[text] for text in moving(image) if text in lock.refs},
         framework=framework.packages if framework else (),
         packages=packages.packages if packages else (),
     )
@@ -128,5 +136,5 @@ def misfits(matrix: Matrix) -> list[Problem]:
     if not matrix.has_lock or not ids:
         return []
     listed = ", ".join(ids[:5]) + (f" and {len(ids) - 5} more" if len(ids) > 5 else "")
-    message = f"no longer fits the matrix: the packages of {listed} are not pinned. Run `imagegen lock`."
+    message = f"no longer fits the matrix: not everything in {listed} is pinned. Run `imagegen lock`."
     return [Problem(Location(shown(lock_path(matrix.file))), message)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -20,7 +19,7 @@ from imagegen.errors import ImagegenError
 from imagegen.host.facts import Host
 from imagegen.image import Image, Wanted
 from imagegen.lock import git
-from imagegen.lock.file import Lock, Packages, framework_key, op_requirements, packages_key, pins_of
+from imagegen.lock.file import Lock, Packages, framework_key, moving, op_requirements, packages_key, pins_of
 from imagegen.matrix.loader import Matrix
 from imagegen.render.dockerfile import base_of, dockerfile
 from imagegen.render.inputs import inputs_of
@@ -41,7 +40,7 @@ class Resolver:
         for image in chosen:
             self._carry_over(image, kept, new)
             self._pin_sources(image, new)
-            if packages_key(image) not in new.packages or framework_key(image) not in new.frameworks:
+            if not pins_of(image, new).locked or framework_key(image) not in new.frameworks:
                 self._resolve(image, new)
         for image in self.matrix.every_image:
             if image.verdict != "incompatible":
@@ -70,14 +69,11 @@ class Resolver:
                 lock.bases[base] = found
             elif local:
                 self.listener.note(f"{base} is in no registry and has no digest, so it stays unpinned.")
-        for text in (*image.settings.pip, *image.settings.extensions):
-            if "git+" in text and text not in lock.refs:
-                lock.refs[text] = git.pinned_url(text)
-        written = image.settings.deepspeed or "base"
-        if written not in lock.refs and not re.fullmatch(r"base|[<>=!~].*|\d+(\.\d+)+", written):
-            repository = image.settings.build.args.get("DEEPSPEED_REPOSITORY", self.matrix.catalog.deepspeed_repository)
-            is_url = "://" in written or written.startswith("git@")
-            lock.refs[written] = git.pinned_url(written) if is_url else git.commit_of(repository, written)
+        repository = image.settings.build.args.get("DEEPSPEED_REPOSITORY", self.matrix.catalog.deepspeed_repository)
+        for text in moving(image):
+            if text not in lock.refs and not _is_range(text):
+                is_url = "://" in text or text.startswith("git@")
+                lock.refs[text] = git.pinned_url(text) if is_url else git.commit_of(repository, text)
 
     def _resolve(self, image: Image, lock: Lock) -> None:
         self.listener.activity(image, "resolving packages")
@@ -94,7 +90,7 @@ class Resolver:
         lock.frameworks.setdefault(framework_key(image), Packages((), _added(framework, base)))
         installed = {**state["installed"], **state.get("resolved", {})}
         lock.packages[packages_key(image)] = Packages((), _added(installed, framework))
-        if re.match(r"[<>=!~]", image.settings.deepspeed or ""):
+        if _is_range(image.settings.deepspeed or ""):
             lock.refs.setdefault(str(image.settings.deepspeed), state["ops"]["version"].partition("+")[0])
 
     def _built_state(self, image: Image) -> dict[str, Any]:
@@ -126,6 +122,10 @@ class Resolver:
                 names.append(name)
                 self.refreshed.add(key)
         return names
+
+
+def _is_range(text: str) -> bool:
+    return text.startswith(tuple("<>=!~"))
 
 
 def _added(after: Mapping[str, str], before: Mapping[str, str]) -> tuple[str, ...]:

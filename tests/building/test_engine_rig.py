@@ -46,7 +46,7 @@ def test_a_git_ref_of_deepspeed_is_locked_and_built(project, base_image, reposit
     # The sdist has no install.sh, so the checkout gets a stand-in that builds as upstream's does.
     script = """
         tar --no-same-owner -xf deepspeed-*.tar.gz && cd deepspeed-0.19.8
-        printf '#!/bin/bash\\n[ "$1" = --allow_sudo ] && python setup.py bdist_wheel\\n' > install.sh
+        printf '#!/bin/bash\\n[[ $* == *--allow_sudo* ]] && python setup.py bdist_wheel\\n' > install.sh
         chmod +x install.sh
         git init -q -b master && git add -A && git -c user.name=t -c user.email=t@example.org commit -qm All
         git clone -q --bare . ../served/ds.git && git rev-parse HEAD

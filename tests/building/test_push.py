@@ -2,6 +2,10 @@
 
 import contextlib
 import json
+import os
+import socketserver
+import subprocess
+import threading
 
 import pytest
 
@@ -90,3 +94,24 @@ def test_a_base_that_moves_in_the_registry_counts_only_with_pull(project, tiny, 
 def test_a_builder_that_does_not_exist(project, tiny):
     project.write("m.yaml", tiny)
     assert "buildx ls" in project.run("build", "-m", "m.yaml", "--builder", "nowhere", code=3).stderr
+
+
+def test_a_remote_builder_builds_and_pushes_what_the_engine_has_tried(project, tiny, registry, docker, tmp_path):
+    """The builder is the engine's own BuildKit, reached through buildx's `remote` driver."""
+    base, own = f"{registry}/{tiny['image']}-base:1", {"BUILDX_CONFIG": str(tmp_path / "buildx")}
+    docker("buildx", "build", "--push", "--tag", base, "-", input=f"FROM {tiny['base']}")
+
+    class Dial(socketserver.BaseRequestHandler):
+        def handle(self):
+            subprocess.run(["docker", "buildx", "dial-stdio"], stdin=self.request, stdout=self.request, check=False)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Dial) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"tcp://127.0.0.1:{server.server_address[1]}"
+        docker("buildx", "create", "--name", "far", "--driver", "remote", address, env={**os.environ, **own})
+        project.write("m.yaml", {**tiny, "base": base, "image": f"{registry}/{tiny['image']}"})
+        [image] = push(project, "--builder", "far", env=own)
+        server.shutdown()
+    assert (image["status"], image["pushed"], image["checks"][0]["status"]) == ("built", True, "passed")
+    assert "Digest" in docker("buildx", "imagetools", "inspect", image["ref"])

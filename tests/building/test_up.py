@@ -56,7 +56,12 @@ def test_plain_compose_runs_the_image_of_the_present_files(project, job, docker)
 def test_plain_bake_builds_it_and_arguments_override_the_base(project, tiny, docker):
     project.write(
         "m.yaml",
-        {**tiny, "base": "elsewhere.example.org/a/b:c", "env": {"A": "${FROM_HOST:-none}", "B": "${UNSET:-none}"}},
+        {
+            **tiny,
+            "base": "elsewhere.example.org/a/b:c",
+            "steps": "echo $https_proxy > /proxy",
+            "env": {"A": "${FROM_HOST:-none}", "B": "${UNSET:-none}"},
+        },
     )
     project.run("render", "-m", "m.yaml")
     parts = ["docker.io", *tiny["base"].replace(":", "/").split("/")]
@@ -64,6 +69,7 @@ def test_plain_bake_builds_it_and_arguments_override_the_base(project, tiny, doc
         f"--set=*.args.{name}={part}"
         for name, part in zip(("REGISTRY", "OWNER", "LABEL", "VERSION"), parts, strict=True)
     ]
+    overrides.append("--set=*.args.HTTPS_PROXY=http://127.0.0.1:3128")
     # The test engine has no bridge, and old clients take a network only from a compose file.
     project.write("network.yaml", {"services": {"m": {"build": {"network": "none"}}}})
     command = [
@@ -77,3 +83,5 @@ def test_plain_bake_builds_it_and_arguments_override_the_base(project, tiny, doc
     ]
     subprocess.run(command, check=True, env={**os.environ, "FROM_HOST": "given", "IMAGEGEN_BUILD_NETWORK": "none"})
     assert docker("run", "--rm", "--network=none", tiny["image"], "printenv", "A", "B").split() == ["given", "none"]
+    assert docker("run", "--rm", tiny["image"], "cat", "/proxy") == "http://127.0.0.1:3128"
+    assert "3128" not in docker("history", "--no-trunc", tiny["image"])
