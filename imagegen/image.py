@@ -139,6 +139,7 @@ class Image:
     stack: Stack
     where: Callable[[str], Location] = field(compare=False, repr=False)  # the place that sets a dotted key
     wanted: tuple[Wanted, ...] = ()
+    constraints: tuple[str, ...] = ()  # the lines of the files that a requirements file names with -c
     pip_files: tuple[Path, ...] = ()  # requirements files with their includes, and local packages
     pins: Pins = Pins()
     tools: tuple[str, ...] = ()  # asked for, or needed by the launcher of a cell that shares this image

@@ -172,6 +172,7 @@ class _Resolver:
             stack=stack,
             where=where,
             wanted=tuple(sources.wanted),
+            constraints=tuple(sources.constraints),
             pip_files=tuple(sources.files),
             tools=_ordered(tools | {"mpi"} if "nccl-tests" in tools else tools),
         )

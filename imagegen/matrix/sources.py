@@ -25,6 +25,7 @@ _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint|-f|--find-links)[ =]*(
 @dataclass
 class PipInputs:
     wanted: list[Wanted] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
 
 
@@ -101,7 +102,7 @@ class _Reader:
                 self.file(inside(path.parent, target), where, constraints=option in ("-c", "--constraint"))
         elif re.match(r"(-e|--editable)\b", line) and "://" not in line:
             self.problems.add(where, "an editable install needs its folder in the image. Use `copy`, then `steps`.")
-        elif not line.startswith("-") and not constraints:
+        elif not line.startswith("-"):
             text = re.sub(r"\s+--\w.*", "", line)
             try:
                 if not is_location(text) and "${" not in text:
@@ -110,7 +111,10 @@ class _Reader:
                 reason = str(error).splitlines()[0]
                 self.problems.add(where, f"pip cannot read {without_credentials(text)!r}: {reason}.")
             else:
-                self.requirement(text, "requirements", where)
+                if constraints:
+                    self.inputs.constraints.append(text)
+                else:
+                    self.requirement(text, "requirements", where)
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

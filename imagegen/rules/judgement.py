@@ -40,6 +40,7 @@ def judge(image: Image, catalog: Catalog) -> tuple[Finding, ...]:
         bool(settings.build.wheelhouse or settings.build.torch_index),
         settings.run.launcher,
         job.node_count(settings.run) > 1,
+        image.constraints,
     )
     findings = judge_versions(Subject(request, asked, allow, catalog))
     others = [_finding(name, flaw, allow) for name, rule in table.SETTING_RULES for flaw in rule(image, catalog)]

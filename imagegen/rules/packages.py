@@ -50,6 +50,13 @@ def _wanted(case: Case) -> Iterator[tuple[str, Requirement, str, str]]:
             yield *found, without_credentials(re.sub(r"\s+--.*|\?\S*", "", text)), key
 
 
+def _constraints(case: Case) -> Iterator[tuple[str, SpecifierSet, str]]:
+    for text in case.asked.constraints:
+        found = _parsed(text, case.on.versions.get("python", ""), case.on.request.platform)
+        if found and found[1].specifier:
+            yield found[0], found[1].specifier, f"the constraint {text}"
+
+
 def _protected(case: Case) -> list[str]:
     return [*case.on.plan.stack.protected, *(["deepspeed"] if case.release else []), "numpy"]
 
@@ -144,6 +151,11 @@ def protected_package(case: Case) -> Flaws:
             cause = f"{text} would replace triton {triton}, which torch {torch} needs"
             source = on.catalog.torch_triton.get(series(torch))
             yield error(key, cause, f"{NO_SOLUTION}.", else_advice, source or PIP, vary=("torch",))
+    for name, specifier, text in _constraints(case):
+        if name in protected and (held := _held(name, case)) and not _accepts_build(specifier, held, case):
+            symptom = f"{NO_SOLUTION} for any package that needs {name}."
+            cause = f"{text} shuts out the image's {name} {held}"
+            yield warning("requirements", cause, symptom, "Remove that constraint.", PIP)
 
 
 def _accepts_build(specifier: SpecifierSet, held: str, case: Case) -> bool:
@@ -173,8 +185,8 @@ def numpy_version(case: Case) -> Flaws:
 
 
 def requirement_conflict(case: Case) -> Flaws:
-    """Two requirements contradict each other, or one contradicts DeepSpeed's own."""
-    seen: dict[str, tuple[SpecifierSet, str]] = {}
+    """A requirement contradicts another, a constraint, or one of DeepSpeed's own."""
+    seen = {name: (specifier, text) for name, specifier, text in _constraints(case)}
     limit = case.on.catalog.limits["deepspeed-needs-pydantic"]
     for name, requirement, text, key in _wanted(case):
         earlier, earlier_text = seen.setdefault(name, (requirement.specifier, text))

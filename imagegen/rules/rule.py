@@ -66,6 +66,7 @@ class Additions(NamedTuple):
     own_wheels: bool = False
     launcher: str | None = None
     several_nodes: bool = False
+    constraints: tuple[str, ...] = ()
 
 
 class Case(NamedTuple):

@@ -8,6 +8,7 @@ import pytest
 from imagegen.errors import SettingError
 from imagegen.rules.table import ABOUT
 from support.judging import changed, judged
+from support.matrices import images
 
 NGC = "family: ngc, ngc: 24.07"
 DS = f"{NGC}, deepspeed: 0.16.9"
@@ -285,6 +286,22 @@ def test_a_version_is_still_named_beside_an_error_of_another_kind():
 def test_errors_of_two_settings_get_one_fix_for_both():
     findings = judged("family: cpu, torch: 2.1.1, python: 3.12, deepspeed: 0.20.1").findings
     assert [finding.changes for finding in findings] == [({"python": "3.11", "deepspeed": "0.20.2"},)] * 2
+
+
+@pytest.mark.parametrize(
+    ("constraint", "expected"),
+    [
+        ("peft==0.9.0", [("error", "requirement-conflict")]),
+        ("torch==2.3.1", [("warning", "protected-package")]),
+        ("peft==0.9.0; python_version < '3.8'", []),
+        ("peft<0.12\ntorch>=2.7\nflash-attn==2.7.4\ndeepspeed==0.16.9", []),
+    ],
+)
+def test_constraints_files_are_judged_and_install_nothing(project, constraint, expected):
+    project.write("requirements.txt", "-c pins.txt\npeft>=0.10\n")
+    project.write("pins.txt", constraint)
+    [image] = images(project, {"family": "cpu", "torch": "2.7.1", "requirements": "requirements.txt"})
+    assert [(finding.severity, finding.rule) for finding in image.findings] == expected
 
 
 def test_no_finding_repeats_a_secret():
