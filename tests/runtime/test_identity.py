@@ -129,7 +129,7 @@ def test_an_all_digit_host_is_a_name_and_not_an_address(launch, machine):
         ("--nodes 3 --hosts a,b", "", "the hosts are only a, b"),
         ("--hosts 127.0.0.1,127.0.0.1", "", "more than once among"),
         ("--master m:99999", "", "port"),
-        ("--master m;reboot", "", "not a host name"),
+        ("--master m;uptime", "", "not a host name"),
         ("--launcher slurm", "", "choose from none, torchrun"),
         ("--node_rnk 1", "", "did you mean --node-rank"),
         ("--launcher ranks --grace soon", "", "number of seconds"),

@@ -90,8 +90,8 @@ def test_ssh_launchers_run_on_node_0_through_the_jobs_own_ssh(launch):
     assert line(mpirun).startswith("mpirun -np 8 -H a:4,b:4 --bind-to none --map-by slot")
     assert mpirun["env"]["OMPI_MCA_plm_rsh_args"].startswith("-F ")
     assert launch.plan(f"--launcher mpirun {flags} --node-rank 1") == []
-    (deepspeed,) = launch.plan(f"--launcher deepspeed-ssh {flags} --node-rank 0", "train.py", "$(reboot)")
-    assert "reboot" not in line(deepspeed)
+    (deepspeed,) = launch.plan(f"--launcher deepspeed-ssh {flags} --node-rank 0", "train.py", "$(uptime)")
+    assert "uptime" not in line(deepspeed)
     assert "needs --shared-dir" in launch.refusal("run --launcher mpirun --hosts a,b --node-rank 0 -- true")
 
 
