@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from imagegen.doctor.probes import Hardware
 from imagegen.engine.buildah import CACHE_SEES_MOUNTS
@@ -71,6 +71,19 @@ def devices(found: Hardware, wanted: Collection[str]) -> Check:
     return Check("devices", OK if found.count else SKIPPED, here)
 
 
+def model(models: Sequence[str], findings: Mapping[str, Sequence[Finding]]) -> list[Check]:
+    """`findings` are what keeps each image from running on these devices. One image that runs is enough."""
+    fitting = [image_id for image_id, found in findings.items() if not found]
+    unfit: dict[tuple[str, str], list[str]] = {}
+    for image_id, found in findings.items():
+        for finding in found[:1]:
+            unfit.setdefault((finding.message.splitlines()[0], finding.fix), []).append(image_id)
+    verdict = WARNING if fitting else FAILED
+    checks = [Check("model", verdict, f"{some(ids)}: {text}", fix) for (text, fix), ids in unfit.items()]
+    here = ", ".join(dict.fromkeys(models))
+    return [*([Check("model", OK, f"nothing known keeps {some(fitting)} from {here}")] if fitting else []), *checks]
+
+
 def gpu_runtime(
     found: Hardware, needs: Devices, missing: Sequence[str], ways: Collection[bool], info: EngineInfo, program: str
 ) -> Check:
@@ -96,7 +109,7 @@ def gpu_runtime(
     return Check(name, OK, f"devices go in through {how}")
 
 
-def driver(version: str | None, findings: dict[str, Sequence[Finding]]) -> list[Check]:
+def driver(version: str | None, findings: Mapping[str, Sequence[Finding]]) -> list[Check]:
     """`findings` are what the rules say of this driver, by image. Images with the same finding share a line."""
     if not version:
         return [Check("driver", SKIPPED, "its version cannot be read")]

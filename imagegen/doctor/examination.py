@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-from imagegen import job, rules
-from imagegen.catalog import Catalog, load_catalog
+from imagegen import job
+from imagegen.catalog import load_catalog
 from imagegen.doctor import decisions, probes
+from imagegen.doctor.fit import driver_findings, model_findings
 from imagegen.engine.client import OLDEST, Engine, EngineInfo
 from imagegen.engine.podman import Podman
 from imagegen.errors import MachineError
 from imagegen.families.family import devices
-from imagegen.families.table import FAMILIES
 from imagegen.host import machine
-from imagegen.image import Finding, Image
+from imagegen.host.accelerators import device_models
+from imagegen.image import Image
 from imagegen.matrix.loader import Matrix
 from imagegen.runtime import sysroot
 from imagegen.runtime.doctor.verdicts import SKIPPED, Check
@@ -37,8 +36,10 @@ def examine(engine: Engine, matrices: Sequence[Matrix] = ()) -> list[Check]:
     checks.append(decisions.devices(found, {_runs_on(image) for image in images}))
     ours = [image for image in images if _runs_on(image) == found.vendor]
     if found.count and (ours or not images):
-        checks += [_gpu_runtime(found, ours, info, engine)] if info else []
         catalogs = {matrix.file: matrix.catalog for matrix in matrices}
+        if ours and (models := device_models(found.vendor, catalogs[ours[0].matrix])):
+            checks += decisions.model(models, {i.id: model_findings(i, catalogs[i.matrix], models) for i in ours})
+        checks += [_gpu_runtime(found, ours, info, engine)] if info else []
         findings = {i.id: driver_findings(i, catalogs[i.matrix], found.driver) for i in ours if found.driver}
         checks += decisions.driver(found.driver, findings)
     for_devices = any(image.stack.vendor != "cpu" for image in images) if images else found.count > 0
@@ -63,19 +64,6 @@ def _gpu_runtime(found: probes.Hardware, images: Sequence[Image], info: EngineIn
     needs = images[0].stack.devices if images else devices(found.vendor, load_catalog())
     ways = {image.settings.run.cdi for image in images}
     return decisions.gpu_runtime(found, needs, probes.missing(needs.paths), ways, info, engine.program)
-
-
-def driver_findings(image: Image, catalog: Catalog, driver: str) -> Sequence[Finding]:
-    """What the rules add once they know this driver."""
-    # The toolkit is held: left open, it would be chosen anew to suit the driver, and that is not the image.
-    toolkit = FAMILIES[str(image.settings.family)].toolkit or ""
-    held: dict[str, Any] = {toolkit: image.stack.versions[toolkit]} if toolkit in image.stack.versions else {}
-    blind, knowing = (
-        rules.judge(replace(image, settings=replace(image.settings, **held, driver=version)), catalog)
-        for version in (None, driver)
-    )
-    before = {(finding.rule, finding.message) for finding in blind}
-    return [finding for finding in knowing if (finding.rule, finding.message) not in before]
 
 
 def _memlock(ours: Sequence[Image], images: Sequence[Image], *, rootless: bool) -> Check:

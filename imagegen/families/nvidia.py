@@ -44,15 +44,12 @@ def reaches(driver: str, wanted: str) -> bool:
 def _toolkit_tests(request: Request, catalog: Catalog) -> tuple[Callable[[str], bool], ...]:
     archs = targets(request.gpus, "nvidia", catalog)
 
-    def driven(cuda: str, field: str) -> bool:
-        toolkit = catalog.cuda.get(series(cuda))
-        return not request.driver or bool((needed := getattr(toolkit, field, "")) and reaches(request.driver, needed))
+    def above_floor(cuda: str) -> bool:
+        """Within a major, a driver also runs toolkits that are newer than its own."""
+        floor = getattr(catalog.cuda.get(series(cuda)), "driver_floor", "")
+        return not request.driver or bool(floor and reaches(request.driver, floor))
 
-    return (
-        lambda cuda: all(compiles_for(cuda, arch, catalog) for arch in archs),
-        lambda cuda: driven(cuda, "driver_floor"),
-        lambda cuda: driven(cuda, "driver"),
-    )
+    return lambda cuda: all(compiles_for(cuda, arch, catalog) for arch in archs), above_floor
 
 
 def _images(cuda: str, catalog: Catalog) -> list[str]:
@@ -83,7 +80,7 @@ def _choose_wheel(request: Request, catalog: Catalog) -> tuple[str | None, str]:
         rows = [catalog.wheel_archs(*pair, platform) for platform in request.platform]
         return all(row and row.sure() and all(runs_on(row.archs, arch) for arch in archs) for row in rows)
 
-    compiles, above_floor, paired = _toolkit_tests(request, catalog)
+    compiles, above_floor = _toolkit_tests(request, catalog)
     chosen = f.prefer(
         pairs,
         lambda pair: not request.cuda or pair[1] == series(request.cuda),
@@ -92,7 +89,6 @@ def _choose_wheel(request: Request, catalog: Catalog) -> tuple[str | None, str]:
         f.on_part(1, above_floor),
         lambda pair: not request.os or any(request.os in catalog.cuda_images[t].os for t in _images(pair[1], catalog)),
         holds_kernels,
-        f.on_part(1, paired),
         lambda pair: pair[1] == usual,
         lambda pair: order(pair[1]) < order(usual),
     )
@@ -128,7 +124,7 @@ def plan_cuda(request: Request, catalog: Catalog) -> Plan:
 
 def _choose_tag(request: Request, catalog: Catalog) -> str:
     tags, usual = catalog.ngc, catalog.families["ngc"].defaults["ngc"]
-    compiles, above_floor, paired = _toolkit_tests(request, catalog)
+    compiles, above_floor = _toolkit_tests(request, catalog)
     oldest = catalog.limits["ngc-without-old-gpus"].value
     old_gpu = any(numbers(arch) < numbers(oldest) for arch in targets(request.gpus, "nvidia", catalog))
     return f.prefer(
@@ -140,7 +136,6 @@ def _choose_tag(request: Request, catalog: Catalog) -> str:
         lambda tag: above_floor(tags[tag].cuda),
         lambda tag: not (old_gpu and catalog.limited("ngc-without-old-gpus", tag)),
         lambda tag: f.suits_deepspeed(tags[tag].torch, request, catalog),
-        lambda tag: paired(tags[tag].cuda),
         lambda tag: tag == usual,
     )
 

@@ -18,11 +18,11 @@ SPEC = {"/etc/cdi/nvidia.yaml": "cdiVersion: 0.5.0\nkind: nvidia.com/gpu\n"}
 LIMITED = {"/proc/self/limits": "Max locked memory  65536  8388608  bytes"}
 
 
-def nvidia(version="575.57.08"):
+def nvidia(version="575.57.08", model="Unknown"):
     return {
         "/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {version}  Release\n"
         "GCC version:  gcc version 12.3.0",
-        "/proc/driver/nvidia/gpus/0000:17:00.0/information": "Device Minor: 0",
+        "/proc/driver/nvidia/gpus/0000:17:00.0/information": f"Model: {model}\nDevice Minor: 0",
         "/dev/nvidia0": "",
     }
 
@@ -149,3 +149,36 @@ def test_without_an_engine_the_rest_is_still_checked_and_the_code_is_3(project, 
 def test_a_real_engine(project):
     verdicts = {check["name"]: check["verdict"] for check in project.json("doctor", code=None)["checks"]}
     assert [verdicts[name] for name in ("engine", "buildx", "compose")] == ["ok"] * 3 and verdicts["disk"] != "skipped"
+
+
+OPS = {"deepspeed": "0.19.8", "ops": ["fused_adam"]}
+
+
+@pytest.mark.parametrize(
+    ("model", "matrix", "line"),
+    [
+        ("NVIDIA H100 80GB HBM3", NGC, "ok: nothing known keeps m from H100"),
+        ("NVIDIA B200", {"family": "cuda", "cuda": "11.8"}, "failed: m: B200 (10.0) needs CUDA 12.8"),
+        ("NVIDIA B200", {"family": "cuda", "gpus": "GTX 1080"}, "failed: m: B200"),
+        ("NVIDIA H100", {**NGC, **OPS, "gpus": "A100"}, "failed: m: its ops are compiled for 8.0, not H100 (9.0)"),
+        ("NVIDIA H100", {**NGC, **OPS, "gpus": "8.0+PTX"}, "ok"),
+        ("NVIDIA L40S", {**NGC, **OPS, "gpus": "A100"}, "ok"),
+        ("NVIDIA H100", {**NGC, **OPS, "gpus": "A100", "ops": "cpu_adam"}, "ok"),
+        ("NVIDIA H100", {**NGC, **OPS, "matrix": {"gpus": ["H100", "A100"]}}, "\nwarning: m-a100: its ops"),
+    ],
+)
+def test_the_card_of_this_host_is_judged_against_each_image(doctor, model, matrix, line):
+    assert line in doctor("model", nvidia(model=model), matrix)
+
+
+def test_ops_for_another_amd_card_fail(doctor):
+    properties = "simd_count 8\nvendor_id 4098\ngfx_target_version 90402\ndrm_render_minor 128\n"
+    amd = {"/sys/class/kfd/kfd/topology/nodes/0/properties": properties, "/dev/kfd": "", "/dev/dri/renderD128": ""}
+    assert "for gfx90a, not gfx942" in doctor("model", amd, {"family": "rocm", "gpus": "gfx90a", **OPS})
+    assert doctor("model", amd, {"family": "rocm", "gpus": "gfx942", **OPS}).startswith("ok")
+
+
+def test_an_image_for_another_ascend_chip_fails(doctor):
+    folder = "/sys/bus/pci/devices/0000:c1:00.0"
+    a3 = {"/dev/davinci0": "", f"{folder}/vendor": "0x19e5", f"{folder}/device": "0xd803"}
+    assert "failed: m: it is built for the chip 910b" in doctor("model", a3, {"family": "ascend", "chip": "910b"})
