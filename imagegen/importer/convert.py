@@ -34,6 +34,7 @@ class Imported:
     text: str
     services: tuple[str, ...]
     notes: tuple[Note, ...]
+    files: tuple[Path, ...]
 
 
 def import_compose(paths: Sequence[Path], folder: Path, services: Sequence[str] = ()) -> Imported:
@@ -45,9 +46,10 @@ def import_compose(paths: Sequence[Path], folder: Path, services: Sequence[str] 
             raise InputError.at("--service", f"there is no service {name!r}.{did_you_mean(name, compose.services)}")
     _share_builds(compose)
     notes, chosen = [], {}
-    for service in compose.services.values():
-        draft = Draft(service, compose, folder, catalog)
-        scrub(draft)
+    drafts = [Draft(service, compose, folder, catalog) for service in compose.services.values()]
+    scrub(drafts)
+    for draft in drafts:
+        service = draft.service
         command_words(draft)
         source = Source(draft)
         if service.name in services or (not services and _trains(draft, source)):
@@ -66,7 +68,7 @@ def import_compose(paths: Sequence[Path], folder: Path, services: Sequence[str] 
     header = quoting.comment(f"Imported from {', '.join(path.name for path in paths)}.")
     text = f"# {header if header.isprintable() else 'Imported.'}\n{quoting.to_yaml(_document(name, jobs))}"
     ordered = sorted(dict.fromkeys(notes), key=lambda note: (note.where.file, note.where.line or 0))
-    return Imported(text, tuple(draft.name for draft in chosen), tuple(ordered))
+    return Imported(text, tuple(draft.name for draft in chosen), tuple(ordered), tuple(compose.files))
 
 
 def _share_builds(compose: Compose) -> None:

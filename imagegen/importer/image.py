@@ -16,8 +16,8 @@ from imagegen.importer.dockerfile import Dockerfile, read_dockerfile
 from imagegen.importer.draft import Draft, has_reference, with_defaults
 from imagegen.importer.reading import is_true
 from imagegen.matrix.sources import inside
+from imagegen.redaction import is_secret
 from imagegen.render.inputs import PROXY_VARIABLES
-from imagegen.rules.environment import is_secret
 from imagegen.textfile import read_text, shown
 
 _BASE_PARTS = ("REGISTRY", "OWNER", "LABEL", "VERSION")

@@ -59,6 +59,7 @@ class Service:
 @dataclass
 class Compose:
     name: str | None = None
+    files: list[Path] = field(default_factory=list)  # with those of `include` and `extends`
     services: dict[str, Service] = field(default_factory=dict)
     defined: dict[str, dict[str, Any]] = field(default_factory=lambda: {kind: {} for kind in _DEFINED})
 
@@ -93,6 +94,7 @@ class _Reader:
             if len(self.documents) >= MAX_FILES:
                 raise InputError.at(shown(path), f"is beyond the limit of {MAX_FILES} compose files.")
             text = read_text(path)
+            self.compose.files.append(path)
             self.documents[path] = document = _compose_document(text, shown(path))
             self.lines[document.file] = text.split("\n")
         return self.documents[path]

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from imagegen.importer.draft import Draft, has_reference
-from imagegen.redaction import has_credentials
-from imagegen.rules.environment import SECRET_VALUE, is_secret
+from imagegen.redaction import SECRET_VALUE, has_credentials, is_secret
 
 _VALUE = re.compile(r""""[^"\n]{0,9999}"|'[^'\n]{0,9999}'|(?:\$\{[^{}]*\}|[^\s"';&|]){1,9999}""")
 _TELLING_WORD = re.compile(r"KEY|AUTH|TOKEN|SECRET|DSN|WEBHOOK|PASS|PWD|PAT$|CREDENTIAL", re.IGNORECASE)
 _ASSIGNED = re.compile(r"(?<![\w.-])(?:--?([A-Za-z][\w.-]*)(?:=| +(?![ -]))|([A-Za-z_][\w.]*)=)")
 _AFTER_A_WORD = re.compile(r"(?<=\bBearer )[\w.~+/=-]{8,}|(?<=\bwandb login )[\w-]{20,}")
 _USER_INFO = re.compile(r"(?<=://)(?!git@)([^/\s:]*:)?([^/\s]+)(?=@)")
+_CURL_LOGIN = re.compile(r"""(\bcurl\b[^;&|\n]{0,999}? (?:-u ?|--user[ =])["']?[^\s:]{1,99}:)([^\s"';&|]+)""")
 _DEFAULT = re.compile(r"\$\{(\w+):?-([^${}]+)\}")
 
 
@@ -30,9 +31,8 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 class _Scrubber:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self.variables: dict[str, str] = {}
+    def __init__(self, draft: Draft, variables: dict[str, str]) -> None:
+        self.draft, self.variables = draft, variables
 
     def reference(self, name: str, secret: str, key: str) -> str:
         first = variable = re.sub(r"\W", "_", name, flags=re.ASCII).strip("_").lstrip("0123456789") or "SECRET"
@@ -73,6 +73,7 @@ class _Scrubber:
             return found[0] if is_safe else (found[1] or "") + self.reference("URL_PASSWORD", found[2], key)
 
         text = _USER_INFO.sub(password, text)
+        text = _CURL_LOGIN.sub(password, text)
         for pattern in (SECRET_VALUE, _AFTER_A_WORD):
             text = pattern.sub(lambda found: self.reference("TOKEN", found[0], key), text)
         return text
@@ -91,10 +92,28 @@ class _Scrubber:
         safe = self.text(self.named(name, value, key), key)
         return value if safe == value else safe
 
+    def repeats(self, value: Any, key: str, known: re.Pattern[str], names: dict[str, str]) -> Any:
+        """Replaces what was found to be a secret elsewhere."""
+        if isinstance(value, dict):
+            return {k: self.repeats(item, f"{key}.{k}".lstrip("."), known, names) for k, item in value.items()}
+        if isinstance(value, list):
+            return [self.repeats(item, key, known, names) for item in value]
+        if isinstance(value, str) and known.search(value):
+            return known.sub(lambda found: self.reference(names[found[0]], found[0], key), value)
+        return value
+
 
 def _by_its_look(value: str) -> bool:
     return bool(SECRET_VALUE.search(value)) or has_credentials(value)
 
 
-def scrub(draft: Draft) -> None:
-    draft.left = _Scrubber(draft).value(draft.left, "")
+def scrub(drafts: Sequence[Draft]) -> None:
+    variables: dict[str, str] = {}
+    scrubbers = [_Scrubber(draft, variables) for draft in drafts]
+    for scrubber in scrubbers:
+        scrubber.draft.left = scrubber.value(scrubber.draft.left, "")
+    # A password such as `postgres` is also a host's name and an image's.
+    if names := {secret: name for name, secret in variables.items() if len(secret) >= 8 and not secret.isalpha()}:
+        known = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+        for scrubber in scrubbers:
+            scrubber.draft.left = scrubber.repeats(scrubber.draft.left, "", known, names)

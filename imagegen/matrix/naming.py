@@ -12,13 +12,14 @@ from imagegen.errors import SettingError, did_you_mean
 from imagegen.matrix import layers, values
 from imagegen.matrix.expand import Choice
 from imagegen.matrix.settings import Settings
-from imagegen.redaction import without_credentials
+from imagegen.redaction import SECRET_VALUE, has_credentials, is_secret, without_credentials
 
 MAX_ID = 48  # leaves room for a node's suffix within the 63 characters of a DNS label
 _MAX_TAG = 100
 # A dot becomes '_' in an id, so the two are told apart by what stands around them.
 _LOSSLESS = re.compile(r"(?:[a-z0-9]|(?<=\d)\.(?=[a-z0-9])|(?<=[a-z])_(?=[a-z0-9]))+")
 _ANY_CASE = ("gpus", "cann", "driver")
+_HIDDEN = "****"
 NOT_IN_THE_IMAGE = ("run", "ci", "on_incompatible")
 
 
@@ -36,7 +37,13 @@ def shown(value: Any) -> str:
         return ",".join(map(shown, value)) or "none"
     if value is None or isinstance(value, bool):
         return str(value).lower()
-    return without_credentials(str(value))
+    return SECRET_VALUE.sub(_HIDDEN, without_credentials(str(value)))
+
+
+def _unless_secret(key: str, value: Any) -> Any:
+    """Names end up in folders, logs and the report."""
+    spelt_out = isinstance(value, str) and "." in key and not (value.startswith("$") or has_credentials(value))
+    return _HIDDEN if spelt_out and is_secret(key.rpartition(".")[2], value) else value
 
 
 def _spelling(key: str, text: str) -> str:
@@ -48,7 +55,7 @@ def _spelling(key: str, text: str) -> str:
 def words(choice: Choice, overrides: Mapping[str, Any], *, image_only: bool = False) -> Words | None:
     """None if the choice has nothing to say. A value that --set replaces is named as set."""
     items = [
-        (key, overrides.get(key, value))
+        (key, _unless_secret(key, overrides.get(key, value)))
         for key, value in layers.flattened(choice.layer.values)
         if not (image_only and key.partition(".")[0] in NOT_IN_THE_IMAGE)
     ]

@@ -4,31 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from imagegen import job, references
 from imagegen.catalog import Catalog
 from imagegen.image import Image
-from imagegen.redaction import has_credentials
+from imagegen.redaction import SECRET_VALUE, has_credentials, is_secret
 from imagegen.rules.rule import LAUNCH, Flaws, error, warning
 
 DOCKER = "Docker's manual on build secrets and build variables"
-_SECRET_NAME = re.compile(
-    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|PAT|CREDENTIALS?|APIKEY|(AUTH|ACCESS|API)TOKEN"
-    r"|(API|ACCESS|SECRET|PRIVATE|SSH|AUTH|DEPLOY|LICENSE|SIGNING|ENCRYPTION|ACCOUNT|WANDB|OPENAI|HF|NGC)_KEY"
-    r"|(DB|MYSQL|POSTGRES|REDIS|PROXY|SMTP|FTP|SSH|ADMIN|USER|ROOT|REGISTRY|DOCKER|GIT|PYPI)_(PASS|PWD))"
-    r"(_(BASE|VALUE|HF|GITHUB|GITLAB|READ|WRITE|PROD|\d+))?$|^PGPASSWORD$",
-    re.IGNORECASE,
-)
-_NOT_SECRET = re.compile(
-    r"(^|_)(PAD|EOS|BOS|EOT|UNK|SEP|CLS|MASK|START|END|STOP|IMAGE|SPECIAL|MAX|MIN|NUM|PER|USE|IMPLICIT)_TOKEN$",
-    re.IGNORECASE,
-)
 _ASSIGNMENT = re.compile(r"(?<!\S)([A-Z][A-Z0-9_]*)=[\"']?([^\s\"';&|]+)")
-SECRET_VALUE = re.compile(
-    r"\b(hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16})"
-    r"|PRIVATE KEY-"
-)
 _PROXY = re.compile(r"(https?|ftp|all)_proxy", re.IGNORECASE)
 _SET_FOR_EACH_RANK = {"RANK", "LOCAL_RANK", "RANK_ID", "PADDLE_TRAINER_ID"}
 
@@ -40,15 +24,6 @@ def given(image: Image, *sections: str) -> Iterator[tuple[str, str, str]]:
     for section in sections:
         for name, value in tables[section].items():
             yield section, name, value
-
-
-@lru_cache(maxsize=4096)
-def is_secret(name: str, value: str) -> bool:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", name)
-    is_path = value.startswith(("/", "./", "~/")) and not name.upper().endswith("ACCESS_KEY")
-    harmless = value.lower() in ("0", "1", "true", "false") or _NOT_SECRET.search(name)
-    by_name = _SECRET_NAME.search(name) and not harmless and not is_path
-    return bool(value and (by_name or SECRET_VALUE.search(value) or has_credentials(value)))
 
 
 def secret_in_image(image: Image, catalog: Catalog) -> Flaws:
