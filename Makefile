@@ -25,7 +25,7 @@ unit: $(VENV)/installed .tools/installed
 
 render: $(VENV)/installed
 	$(VENV)/bin/imagegen render $(MATRICES)
-	$(VENV)/bin/imagegen ci github $(MATRICES)
+	$(VENV)/bin/imagegen ci github
 	$(VENV)/bin/python scripts/generate-reference
 
 bench: $(VENV)/installed

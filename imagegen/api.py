@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
@@ -14,11 +13,9 @@ from imagegen.building.options import BuildOptions
 from imagegen.building.plan import Planned
 from imagegen.building.results import Listener, Result
 from imagegen.building.schedule import carry_out
-from imagegen.engine.client import Engine
 from imagegen.engine.compose import run_job
 from imagegen.engine.finding import find_engine
 from imagegen.errors import ImagegenError, InputError, Location, MachineError, Problem, Problems, SettingError
-from imagegen.host import envfile
 from imagegen.host.facts import Host
 from imagegen.image import Finding, Image
 from imagegen.lock.file import Lock, lock_path, lock_text, misfits, read_lock, with_lock
@@ -27,8 +24,8 @@ from imagegen.matrix.loader import Matrix, load_matrix, located
 from imagegen.matrix.selection import select
 from imagegen.output import Changes
 from imagegen.reference import ImageReference
-from imagegen.render.files import matrix_files
-from imagegen.render.layout import ITSELF, Layout
+from imagegen.render.layout import Layout
+from imagegen.rendering import save_rendered
 from imagegen.textfile import shown
 
 __all__ = [
@@ -73,23 +70,32 @@ def load(path: str | Path, only: Sequence[str] = (), overrides: Sequence[str] = 
 def load_all(paths: Iterable[str | Path], only: Sequence[str] = (), overrides: Sequence[str] = ()) -> list[Matrix]:
     """Several matrices that will share an output folder and an engine."""
     problems, by_path = Problems(), {}
-    for path in paths:
+    for path in [paths] if isinstance(paths, str | Path) else paths:
         with problems.collecting():
-            matrix = load_matrix(path, overrides)
+            matrix = load_matrix(path, _several(overrides))
             by_path[matrix.file.path] = with_lock(matrix)
     matrices = list(by_path.values())
+    problems.found += _clashes(matrices)
+    problems.raise_any()
+    if not only:
+        return matrices
+    every_image = [image for matrix in matrices for image in matrix.every_image]
+    ids = frozenset(image.id for image in select(every_image, _several(only)))
+    return [matrix for matrix in (replace(matrix, only=ids) for matrix in matrices) if matrix.images]
+
+
+def _several(given: Sequence[str]) -> Sequence[str]:
+    """A string alone is one item, not its letters."""
+    return [given] if isinstance(given, str) else given
+
+
+def _clashes(matrices: Sequence[Matrix]) -> Iterator[Problem]:
     owners: dict[str, Image] = {}
     for image in (image for matrix in matrices for image in matrix.every_image):
         for name in (image.id, *image.refs):
             if (other := owners.setdefault(name, image).matrix) != image.matrix:
-                problems.add(
-                    image.where("tag"), f"{name} is also made by {shown(other.path)}. Change a `name` or a `tag`."
-                )
-    problems.raise_any()
-    if not only:
-        return matrices
-    ids = frozenset(image.id for image in select([image for m in matrices for image in m.every_image], only))
-    return [matrix for matrix in (replace(matrix, only=ids) for matrix in matrices) if matrix.images]
+                message = f"{name} is also made by {shown(other.path)}. Change a `name` or a `tag`."
+                yield Problem(image.where("tag"), message)
 
 
 def check(matrix: Matrix | str | Path, only: Sequence[str] = (), overrides: Sequence[str] = ()) -> Matrix:
@@ -111,7 +117,8 @@ def check(matrix: Matrix | str | Path, only: Sequence[str] = (), overrides: Sequ
 def usable(matrices: Matrices) -> list[Matrix]:
     """Checked matrices. Raises IncompatibleError unless each image can be built or is to be skipped."""
     checked = [check(matrix) for matrix in ([matrices] if isinstance(matrices, Matrix | str | Path) else matrices)]
-    if refused := [i for matrix in checked for i in matrix.images if i.verdict == "incompatible" and not i.skipped]:
+    Problems(*_clashes(checked)).raise_any()
+    if refused := [image for matrix in checked for image in matrix.images if image.refused]:
         raise IncompatibleError(refused)
     return checked
 
@@ -119,34 +126,7 @@ def usable(matrices: Matrices) -> list[Matrix]:
 def render(matrices: Matrices, out: str | Path = ".", *, check_only: bool = False) -> Changes:
     """Write Dockerfiles, compose and bake files and .env. With `check_only`, just say what is stale."""
     layout = Layout(Path(out).resolve())
-    return _render(usable(matrices), layout, None if check_only else find_engine())
-
-
-def _render(matrices: Sequence[Matrix], layout: Layout, engine: Engine | None) -> Changes:
-    """Writes nothing without an `engine`, which is asked only for the facts in .env and need not be running."""
-    files = {path: text for matrix in matrices for path, text in matrix_files(matrix, layout).items()}
-    whole = [layout.owner(matrix.file) for matrix in matrices if matrix.only is None]
-    if any(matrix.file.runtime_source is None for matrix in matrices):
-        whole.append(ITSELF)
-    with output.writing_to(layout.out) if engine else contextlib.nullcontext():
-        changes = output.compare(files, layout.out, force=layout.temporary)
-        changes.removed = output.left_over([layout.root / "dockerfiles", layout.root / "compose"], files, whole)
-        if engine is None:
-            return changes
-        host = Host(engine.info_if_running())
-        if layout.temporary:
-            output.state_folder(layout.state)
-        output.carry_out(changes, files)
-        for image in (image for matrix in matrices for image in matrix.images if not image.skipped):
-            own = Layout(layout.out).compose_file(image).with_name(".env") if layout.temporary else None
-            envfile.refresh(layout.compose_file(image).with_name(".env"), host.variables(image), own_from=own)
-        if (ignore := layout.root / "compose/.gitignore").parent.is_dir() and not ignore.exists():
-            output.write_atomically(ignore, "/*/.env\n")
-        for path in changes.removed:
-            if path.name == "compose.yaml":
-                envfile.retire(path.with_name(".env"))
-        output.remove_empty_folders(changes)
-    return changes
+    return save_rendered(usable(matrices), layout, None if check_only else find_engine())
 
 
 def _build_layout(matrices: Sequence[Matrix], out: str | Path) -> Layout:
@@ -171,7 +151,7 @@ def build(
     if options.push:
         _require_repositories(checked)
     layout = _build_layout(checked, out)
-    _render(checked, layout, engine)
+    save_rendered(checked, layout, engine)
     # A remote builder can push without an engine here.
     host = Host(engine.info_if_running() if options.builder and options.push else engine.info)
     planned = planning.plan(checked, layout, engine, host, options)
@@ -225,13 +205,13 @@ def lock(
     """Write the matrix's lock and return its path. Pins that still fit are kept unless `update`."""
     matrix = load_matrix(path)
     if only:
-        matrix = replace(matrix, only=frozenset(image.id for image in select(matrix.every_image, only)))
+        matrix = replace(matrix, only=frozenset(image.id for image in select(matrix.every_image, _several(only))))
     [matrix] = usable(matrix)
     target = lock_path(matrix.file)
     old = None if update and not only else read_lock(target)
     layout, engine = Layout(Path(out).resolve(), temporary=True), find_engine()
     resolver = Resolver(matrix, layout, engine, listener or Listener(), fresh=update)
-    _render([matrix], layout, engine)
+    save_rendered([matrix], layout, engine)
     text = lock_text(resolver.lock(old or Lock()))
     with output.writing_to(target.parent):
         output.write_atomically(target, text)

@@ -27,6 +27,9 @@ class Problem:
     def __str__(self) -> str:
         return f"{self.where}  {self.message}"
 
+    def as_json(self) -> dict[str, object]:
+        return {"file": self.where.file, "line": self.where.line, "message": self.message}
+
 
 class ImagegenError(Exception):
     """The root: an incompatible image, a stale file or a failed build."""

@@ -158,3 +158,12 @@ class Image:
     @property
     def skipped(self) -> bool:
         return self.settings.on_incompatible == "skip" and self.verdict == "incompatible"
+
+    @property
+    def refused(self) -> bool:
+        return self.verdict == "incompatible" and not self.skipped
+
+    @property
+    def outcome(self) -> str:
+        """The verdict as people are shown it."""
+        return "skipped" if self.skipped else self.verdict

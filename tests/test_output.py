@@ -93,7 +93,7 @@ def test_output_is_the_same_on_every_host(new_project):
             "render",
             "-m",
             "m.yaml",
-            env={"PYTHONHASHSEED": seed, "HTTPS_PROXY": proxy, "IMAGEGEN_SYSROOT": proxy and "/nowhere"},
+            env={"PYTHONHASHSEED": seed, "HTTPS_PROXY": proxy, "IMAGEGEN_SYSROOT": proxy and str(project.folder)},
         )
         found.append(contents(project.folder))
     assert found[0] == found[1]

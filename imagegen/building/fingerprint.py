@@ -8,7 +8,7 @@ import os
 import re
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from imagegen.building.ignore import Ignore, visible
@@ -45,9 +45,9 @@ class Fingerprint:
         text = json.dumps(self.inputs, sort_keys=True, separators=(",", ":"))
         return {FINGERPRINT: digest(text), INPUTS: text}
 
-    def still_holds(self, context: Context) -> bool:
+    def still_holds(self, image: Image, context: Context) -> bool:
         """Whether the user's files are what they were."""
-        return all(self.inputs.get(name) == now for name, now in Fingerprints().of_files(context).items())
+        return all(self.inputs.get(name) == now for name, now in Fingerprints().of_files(image, context).items())
 
     def changes(self, labels: Mapping[str, str], *, base_must_be_known: bool = False) -> list[str] | None:
         """The inputs that differ from a built image's; None if it has no record of them."""
@@ -71,9 +71,8 @@ class Fingerprints:
         self, image: Image, inputs: BuildInputs, dockerfile: str, arguments: Mapping[str, str], base: str | None
     ) -> Fingerprint:
         parts = stages(dockerfile)
-        context = inputs.context
         scripts = {folder: self._scripts(inputs.scripts / folder) for folder in SCRIPT_FOLDERS}
-        files = self.of_files(context)
+        files = self.of_files(image, inputs.context)
         found = {
             **{f"stage {name}": digest(body) for name, (_, body) in parts.items() if body and name != "pip-files"},
             **files,
@@ -100,7 +99,9 @@ class Fingerprints:
         }
         return Fingerprint({name: value for name, value in found.items() if value}, shared)
 
-    def of_files(self, context: Context) -> dict[str, str | None]:
+    def of_files(self, image: Image, context: Context) -> dict[str, str | None]:
+        if image.matrix.shipped:  # its files are rendered copies, which `plan` does not write
+            context = replace(context, root=image.matrix.sources)
         return {
             "requirements files": self._content(context, context.pip_files),
             "copied files": self._content(context, tuple(source for source, _ in context.copies)),

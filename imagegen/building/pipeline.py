@@ -167,7 +167,7 @@ class Pipeline:
 
     def _push(self, request: Request) -> None:
         for attempt in range(1, self.options.push_attempts + 1):
-            if not self.fingerprint.still_holds(self.context):
+            if not self.fingerprint.still_holds(self.image, self.context):
                 raise Failure("a copied file changed after the image was tested, so it was not pushed. Build again.")
             self.listener.activity(self.image, "pushing" + (f", attempt {attempt}" if attempt > 1 else ""))
             try:

@@ -71,7 +71,8 @@ def plan(
     images = [(matrix, image) for matrix in matrices for image in matrix.images]
     wanted = [image for _, image in images if image.verdict != "incompatible"]
     refs, bases = [ref for image in wanted for ref in image.refs], {base_of(image) for image in wanted}
-    local = engine.images([*refs, *bases]) if engine.info_if_running() else {}
+    has_engine = bool(engine.info_if_running())
+    local = engine.images([*refs, *bases]) if has_engine else {}
     with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
         pushed = dict(zip(refs, pool.map(lambda ref: _pushed(engine, ref), refs if options.push else ()), strict=False))
     digests = {base: local[base].digest for base in bases if base in local}
@@ -90,7 +91,7 @@ def plan(
         # The scripts are read at their source, since `plan` renders nothing.
         inputs = replace(filled.inputs, scripts=image.matrix.runtime_source or SCRIPTS)
         fingerprint = fingerprints.of(image, inputs, text, filled.arguments, base)
-        action, reasons = _decide(image, fingerprint, local, pushed, options)
+        action, reasons = _decide(image, fingerprint, local if has_engine else None, pushed, options)
         planned.append(
             Planned(image, action, reasons, unpinned_inputs(image), fingerprint, filled, image.ref in local, text)
         )
@@ -119,7 +120,7 @@ def _pushed(engine: Engine, ref: str) -> Mapping[str, str] | None:
 def _decide(
     image: Image,
     fingerprint: Fingerprint,
-    local: Mapping[str, LocalImage],
+    local: Mapping[str, LocalImage] | None,
     pushed: Mapping[str, Mapping[str, str] | None],
     options: BuildOptions,
 ) -> tuple[Action, tuple[str, ...]]:
@@ -136,7 +137,9 @@ def _decide(
 
     if options.force:
         return "build", ("--force was given",)
-    here = differences("the engine", {ref: local[ref].labels for ref in image.refs if ref in local})
+    here: tuple[str, ...] = ("no engine answers, so none is known to have it",)
+    if local is not None:
+        here = differences("the engine", {ref: local[ref].labels for ref in image.refs if ref in local})
     if not options.push:
         return ("build", here) if here else ("unchanged", ("the engine has it",))
     if there := differences("the registry", pushed):

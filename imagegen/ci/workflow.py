@@ -43,6 +43,12 @@ def scalar(text: str) -> str:
     return f'"{"".join(plain)}"'
 
 
+def default_path(out: Path) -> Path:
+    """In `out`, unless that lies within the repository whose top is the working folder."""
+    here = Path.cwd()
+    return (here if (here / ".git").exists() and out.resolve().is_relative_to(here) else out) / DEFAULT_PATH
+
+
 def root_of(path: Path, out: Path) -> Path:
     """The folder that the workflow's steps run in."""
     path = path.resolve()
@@ -101,6 +107,10 @@ def _notes(images: Sequence[Image], scope: Scope, install: str | None, root: Pat
         yield "Set ci.install, or the repository variable IMAGEGEN_INSTALL, to a git URL or a wheel of imagegen."
     elif index_name(install):
         yield f"{install} is not on the public package index. Make sure that the runners' pip uses only your own."
+    elif is_path(install) and not (root / install.partition("[")[0]).exists():
+        yield f"ci.install names {install}, which is not there. The runners install imagegen from it."
+    if refused := sum(image.refused for image in images):
+        yield f"`imagegen check` refuses {refused} of the {len(images)} images, so the workflow's first job will fail."
     for path in (*scope.files, scope.out.as_posix(), install or ""):
         if path.split("/")[0] == "..":
             yield f"{path} lies outside the repository, so a runner will not have it."

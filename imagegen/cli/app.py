@@ -13,6 +13,7 @@ import typer
 from imagegen.cli import building, catalog, checking, ci, doctor, export, report, starting
 from imagegen.cli.terminal import terminal
 from imagegen.errors import ImagegenError, InputError, MachineError
+from imagegen.redaction import without_credentials
 from imagegen.version import __version__
 
 _INTERRUPTED = 130
@@ -65,12 +66,20 @@ def _interrupt(*_: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
+def _refuse_what_would_be_ignored(arguments: list[str]) -> None:
+    if arguments[1:] and arguments[0] in ("--install-completion", "--show-completion"):
+        raise InputError.at(arguments[0], "takes no value. Run it from the shell that it is for.")
+    if (tree := os.environ.get("IMAGEGEN_SYSROOT")) and not os.path.isdir(tree):
+        raise InputError.at("IMAGEGEN_SYSROOT", f"{tree} is not a folder. Unset it to read this machine.")
+
+
 def main() -> None:
     arguments = [word for word in sys.argv[1:] if word != "--debug"]  # so that it may stand after the command too
     debug = "--debug" in sys.argv
     terminal.begin(as_json="--json" in arguments)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
+        _refuse_what_would_be_ignored(arguments)
         app(arguments, prog_name="imagegen")
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:
@@ -83,7 +92,7 @@ def main() -> None:
         sys.exit(1)
     except Exception as error:
         if debug:
-            traceback.print_exc()
+            print(without_credentials(traceback.format_exc()), end="", file=sys.stderr)
         known = _known(error)
         terminal.error(known)
         sys.exit(known.exit_code)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from imagegen.cli.grid import print_columns
+from imagegen.cli.columns import print_columns
 from imagegen.cli.options import Json
 from imagegen.cli.terminal import counted, terminal
 from imagegen.errors import InputError, Location, Problem, SettingError, did_you_mean
@@ -62,7 +62,9 @@ def catalog(
     as_json: Json = False,
 ) -> None:
     """With no option, an overview. With options, the combinations that fit them."""
-    if context.invoked_subcommand:
+    if command := context.invoked_subcommand:
+        if any(context.params.values()):
+            raise InputError.at("catalog", f"options go after `{command}`. `imagegen catalog {command} -h` lists them.")
         return
     from imagegen.rules.fitting import find
 

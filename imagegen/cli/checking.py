@@ -8,19 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from imagegen.cli.changes import changes_document, print_changes
 from imagegen.cli.findings import check_document, print_findings
 from imagegen.cli.options import HERE, Json, MatrixFiles, Only, Out, Overrides, checked
-from imagegen.cli.terminal import counted, terminal
-from imagegen.textfile import shown
+from imagegen.cli.terminal import counted, listed, terminal
 
 if TYPE_CHECKING:
     from imagegen.matrix.loader import Matrix
 
-_MOST_FILES = 40
-
 
 def _refused(matrices: Sequence[Matrix]) -> bool:
-    return any(image.verdict == "incompatible" and not image.skipped for matrix in matrices for image in matrix.images)
+    return any(image.refused for matrix in matrices for image in matrix.images)
 
 
 def usable(files: Sequence[str] | None, only: Sequence[str] | None, overrides: Sequence[str] | None) -> list[Matrix]:
@@ -50,7 +48,7 @@ def check(files: MatrixFiles = None, only: Only = None, overrides: Overrides = N
             print_grid(terminal.console, matrix.images)
             terminal.say()
             print_findings([matrix])
-        verdicts = Counter("skipped" if image.skipped else image.verdict for m in matrices for image in m.images)
+        verdicts = Counter(image.outcome for matrix in matrices for image in matrix.images)
         parts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items())
         terminal.say(f"{counted(verdicts.total(), 'image')}: {parts}")
     raise typer.Exit(int(_refused(matrices)))
@@ -70,21 +68,8 @@ def render(
     matrices = usable(files, only, overrides)
     changes = api.render(matrices, out, check_only=check_only)
     if as_json:
-        paths = {name: [shown(path) for path in paths] for name, paths in vars(changes).items()}
         images = [{"id": image.id, "ref": image.ref, "skipped": image.skipped} for m in matrices for image in m.images]
-        terminal.document({"images": images, **paths})
-    verbs = ("stale", "left over") if check_only else ("wrote", "removed")
-    for verb, changed in zip(verbs, (changes.written, changes.removed), strict=True):
-        own_source = [path for path in changed if "_imagegen" in path.parts]
-        others = [path for path in changed if "_imagegen" not in path.parts]
-        for path in others[:_MOST_FILES]:
-            terminal.say(f"{verb} {shown(path)}")
-        if len(others) > _MOST_FILES:
-            terminal.say(f"{verb} {counted(len(others) - _MOST_FILES, 'more file')}")
-        if own_source:
-            terminal.say(f"{verb} {counted(len(own_source), 'file')} in dockerfiles/_imagegen")
-    if not changes.stale:
-        terminal.say(f"{counted(len(changes.unchanged), 'file')} up to date")
-    elif check_only:
-        terminal.say("Run `imagegen render`, and commit the result.")
-        raise typer.Exit(1)
+        terminal.document({"images": images, **changes_document(changes)})
+    if left_out := [image.id for matrix in matrices for image in matrix.every_image if image.refused]:
+        terminal.say(f"The bake file leaves out what is incompatible beyond --only: {listed(left_out)}.", "yellow")
+    print_changes(changes, check_only=check_only)

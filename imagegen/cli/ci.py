@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, ParamSpec
 
 import typer
 
+from imagegen.cli.changes import end_as_stale
 from imagegen.cli.options import HERE, Json, MatrixFiles, Only, Out, Overrides
 from imagegen.cli.terminal import counted, terminal
 from imagegen.errors import ImagegenError
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from imagegen.ci.steps import Run
 
 P = ParamSpec("P")
-app = typer.Typer(help="The GitHub Actions pipeline that builds and pushes the images.", no_args_is_help=True)
+app = typer.Typer(
+    help="The GitHub Actions pipeline for the images. `github` writes it; the other commands are its steps.",
+    no_args_is_help=True,
+)
 
 
 @app.command()
@@ -40,17 +44,17 @@ def github(
     """Write the workflow."""
     from imagegen import output
     from imagegen.ci.scope import Scope
-    from imagegen.ci.workflow import DEFAULT_PATH, root_of, workflow
+    from imagegen.ci.workflow import default_path, root_of, workflow
     from imagegen.render.layout import owner_of
 
-    path = (target or out / DEFAULT_PATH).absolute()
+    path = (target or default_path(out)).absolute()
     made = workflow(Scope(tuple(files or ()), tuple(only or ()), tuple(overrides or ()), out), root_of(path, out))
     existing = output.read_existing(path)
     stale = existing != made.text if check_only else output.write_one(path, made.text, force=force)
     terminal.document({"path": shown(path), "stale" if check_only else "written": stale, "notes": made.notes})
     if check_only and stale:
-        terminal.say(f"stale {shown(path)}\nRun `imagegen ci github` with the same options, and commit the result.")
-        raise typer.Exit(1)
+        terminal.say(f"stale {shown(path)}")
+        end_as_stale()
     terminal.say(f"wrote {shown(path)}" if stale else f"{shown(path)} is up to date")
     if (before := owner_of(existing or "")) not in (None, owner_of(made.text)):
         terminal.say(f"  It was for {before} until now. --matrix can be repeated, and --output names another file.")
@@ -66,7 +70,7 @@ def _step(function: Callable[P, None]) -> Callable[P, None]:
         with annotating_errors():
             function(*arguments, **options)
 
-    return app.command(rich_help_panel="Steps of the workflow")(annotating)
+    return app.command()(annotating)
 
 
 def _scope() -> Scope:

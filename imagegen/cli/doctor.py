@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import typer
 
-from imagegen.cli.options import Json, MatrixFiles, Only, Overrides, checked, matrix_paths
+from imagegen.cli.options import Json, MatrixFiles, Only, Overrides, checked
 from imagegen.cli.terminal import terminal
-from imagegen.errors import InputError
 
 _STYLES = {"warning": "yellow", "failed": "red", "skipped": "dim"}
-
-
-def _default_matrices() -> Sequence[str | Path]:
-    try:
-        return matrix_paths(None)
-    except InputError:
-        return ()
 
 
 def doctor(files: MatrixFiles = None, only: Only = None, overrides: Overrides = None, as_json: Json = False) -> None:
     """Check this host's engine, devices, driver, disk and limits; against the images, if there is a matrix."""
     from imagegen.doctor.examination import examine
     from imagegen.engine.finding import find_engine
+    from imagegen.matrix.project import matrices_here
     from imagegen.redaction import without_credentials
     from imagegen.runtime.doctor import verdicts
 
-    matrices = checked(files, only, overrides) if files or only or overrides or _default_matrices() else []
+    matrices = checked(files, only, overrides) if files or only or overrides or matrices_here() else []
     checks = [check._replace(message=without_credentials(check.message)) for check in examine(find_engine(), matrices)]
     if as_json:
         terminal.document(verdicts.document(checks))

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from imagegen.cli.changes import changes_document, print_changes
 from imagegen.cli.checking import usable
 from imagegen.cli.options import HERE, Json, MatrixFiles, Only, Out, Overrides
-from imagegen.cli.terminal import counted, terminal
+from imagegen.cli.terminal import terminal
 from imagegen.textfile import shown
 
 if TYPE_CHECKING:
@@ -102,23 +103,16 @@ def _export(
     for key, assignment in given.items():
         override(assignment, "--" + key.rpartition(".")[2].replace("_", "-"))  # so that an error names the flag
     exported = export(target, usable(files, only, [*(overrides or ()), *given.values()]), out, check_only=check_only)
-    changes = exported.changes
     warnings = list(dict.fromkeys(warning for draft in exported.jobs for warning in draft.warnings))
     terminal.document(
         {
             "images": [_described(draft) for draft in exported.jobs],
-            **{name: [shown(path) for path in paths] for name, paths in vars(changes).items()},
-            "warnings": [{"file": w.where.file, "line": w.where.line, "message": w.message} for w in warnings],
+            **changes_document(exported.changes),
+            "warnings": [warning.as_json() for warning in warnings],
         }
     )
     _say([f"{warning.where}  warning: {warning.message}" for warning in warnings], "yellow")
-    wrote, removed = ("stale", "left over") if check_only else ("wrote", "removed")
-    _say([*(f"{wrote} {shown(p)}" for p in changes.written), *(f"{removed} {shown(p)}" for p in changes.removed)])
-    if not changes.stale:
-        terminal.say(f"{counted(len(changes.unchanged), 'file')} up to date")
-    elif check_only:
-        terminal.say(f"Run `imagegen export {target}`, and commit the result.")
-        raise typer.Exit(1)
+    print_changes(exported.changes, check_only=check_only)
     if not check_only:
         _say([f"start it with: {shlex.join(_start(draft))}" for draft in exported.jobs])
 

@@ -42,10 +42,9 @@ def print_findings(matrices: Sequence[Matrix], *, notes: bool = True) -> None:
 
 
 def check_document(matrices: Sequence[Matrix]) -> dict[str, Any]:
-    warnings = (problem for matrix in matrices for problem in matrix.warnings)
     return {
         "images": [_image(image) for matrix in matrices for image in matrix.images],
-        "warnings": [{"file": p.where.file, "line": p.where.line, "message": p.message} for p in warnings],
+        "warnings": [problem.as_json() for matrix in matrices for problem in matrix.warnings],
     }
 
 

@@ -6,19 +6,12 @@ from collections.abc import Sequence
 from itertools import product
 from typing import TYPE_CHECKING
 
+from imagegen.cli.columns import GAP, LONGEST_LABEL, MARKS, print_columns
+
 if TYPE_CHECKING:
     from rich.console import Console
 
     from imagegen.image import Image
-
-STYLES = {"ok": "green", "unknown": "yellow", "incompatible": "red", "skipped": "dim", "-": "dim"}
-_MARKS = {"ok": "+", "unknown": "?", "incompatible": "x", "skipped": "s", "-": "-"}
-_GAP = 2
-_LONGEST_LABEL = 48
-
-
-def _word(image: Image) -> str:
-    return "skipped" if image.skipped else image.verdict
 
 
 def print_grid(console: Console, images: Sequence[Image]) -> None:
@@ -34,7 +27,7 @@ def print_grid(console: Console, images: Sequence[Image]) -> None:
         drawn = set(map(id, inside.values()))
         images = [image for image in images if id(image) not in drawn]
     for image in images:
-        rows.append([" ".join(f"{axis}={value}" for axis, value in image.cell.items()) or image.id, _word(image)])
+        rows.append([" ".join(f"{axis}={value}" for axis, value in image.cell.items()) or image.id, image.outcome])
     print_columns(console, rows, first_verdict=1)
 
 
@@ -52,57 +45,27 @@ def _print_product(
         key=lambda label: [places[index][value] for index, value in zip(down, label, strict=True)],
     )
     words = {
-        (label, value): _word(image) if (image := images.get((*label[:across], value, *label[across:]))) else "-"
+        (label, value): image.outcome if (image := images.get((*label[:across], value, *label[across:]))) else "-"
         for label, value in product(labels, values[across])
     }
-    taken = sum(min(max(map(cell_len, (axes[i], *values[i]))), _LONGEST_LABEL) + _GAP for i in down)
+    taken = sum(min(max(map(cell_len, (axes[i], *values[i]))), LONGEST_LABEL) + GAP for i in down)
     room = max(console.width - taken, 20)
     widths = {value: max(cell_len(value), *(len(words[label, value]) for label in labels)) for value in values[across]}
-    compact = sum(width + _GAP for width in widths.values()) > room
+    compact = sum(width + GAP for width in widths.values()) > room
     if compact:
         widths = {value: cell_len(value) for value in widths}
 
     console.print(f"{name}: {axes[across]} across", style="bold", markup=False, highlight=False)
     blocks: list[list[str]] = [[]]
     for value, width in widths.items():
-        if blocks[-1] and sum(widths[other] + _GAP for other in blocks[-1]) + width > room:
+        if blocks[-1] and sum(widths[other] + GAP for other in blocks[-1]) + width > room:
             blocks.append([])
         blocks[-1].append(value)
     for number, block in enumerate(blocks):
         if number:
             console.print()
-        cells = [
-            [*label, *(_MARKS[words[label, v]] if compact else words[label, v] for v in block)] for label in labels
-        ]
+        cells = [[*label, *(MARKS[words[label, v]] if compact else words[label, v] for v in block)] for label in labels]
         print_columns(console, cells, header=[*(axes[index] for index in down), *block], first_verdict=len(down))
     if compact:
-        legend = "  ".join(f"{mark} {'not in the matrix' if word == '-' else word}" for word, mark in _MARKS.items())
+        legend = "  ".join(f"{mark} {'not in the matrix' if word == '-' else word}" for word, mark in MARKS.items())
         console.print(legend, style="dim", markup=False, highlight=False)
-
-
-def print_columns(
-    console: Console, rows: Sequence[Sequence[str]], header: Sequence[str] = (), first_verdict: int | None = None
-) -> None:
-    """Aligned text. A rich table takes about a millisecond a cell, which a matrix of a thousand cannot afford."""
-    from rich.cells import cell_len
-    from rich.segment import Segment, Segments
-    from rich.style import Style
-
-    lines = [[_short(text) for text in row[:-1]] + [row[-1]] for row in ([header] if header else []) + list(rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    styles = {text: Style.parse(style) for word, style in STYLES.items() for text in (word, _MARKS[word])}
-    segments = []
-    for number, line in enumerate(lines):
-        last = max((index for index, text in enumerate(line) if text), default=0)
-        for index, text in enumerate(line[: last + 1]):
-            style = styles.get(text) if first_verdict is not None and index >= first_verdict else None
-            padding = "" if index == last else " " * (widths[index] - cell_len(text) + _GAP)
-            shown = text.encode(console.encoding, "replace").decode(console.encoding)
-            segments.append(Segment(shown + padding, Style.parse("bold") if header and not number else style))
-        segments.append(Segment.line())
-    console.print(Segments(segments), end="", crop=False)
-
-
-def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_LABEL * 2 else f"{text[:_LONGEST_LABEL]}...{text[3 - _LONGEST_LABEL :]}"

@@ -36,6 +36,16 @@ def _target(output: Path | None, out: Path) -> Path:
     return absolute(output or out / _DEFAULT)
 
 
+def _save(path: Path, text: str, *, force: bool) -> None:
+    from imagegen.matrix.project import matrices_here
+    from imagegen.starter.saving import save_matrix
+
+    before = matrices_here()
+    save_matrix(path, text, force=force)
+    if hidden := [shown(file) for file in before if file not in matrices_here()]:
+        terminal.say(f"Without --matrix, commands now take {shown(path)} and no longer {listed(hidden)}.", "yellow")
+
+
 def _checked(path: Path) -> dict[str, Any]:
     """Says what `check` makes of a new matrix, and what to do next."""
     from imagegen import api
@@ -61,11 +71,10 @@ def init(
 ) -> None:
     """Write a first matrix, for the GPUs of this host."""
     from imagegen.starter.proposal import propose
-    from imagegen.starter.saving import save_matrix
 
     path = _target(output, out)
     proposal = propose(family, path.parent)
-    save_matrix(path, proposal.text, force=force)
+    _save(path, proposal.text, force=force)
     for remark in proposal.remarks:
         terminal.say(remark)
     terminal.document({**_checked(path), "notes": proposal.remarks})
@@ -84,13 +93,12 @@ def import_(
 ) -> None:
     """Turn a hand-kept compose file into a matrix, and say what differs."""
     from imagegen.importer import import_compose
-    from imagegen.starter.saving import save_matrix
 
     path = _target(output, out)
-    if any(path.resolve() == file.resolve() for file in files):
-        raise InputError.at("--output", f"{shown(path)} is the file to import. Give the matrix another name.")
     imported = import_compose(files, path.parent, services or ())
-    save_matrix(path, imported.text, force=force)
+    if any(path.resolve() == file.resolve() for file in imported.files):
+        raise InputError.at("--output", f"{shown(path)} is a file to import. Give the matrix another name.")
+    _save(path, imported.text, force=force)
     terminal.say(f"Imported {listed(list(imported.services))}.\n")
     for kind, (heading, style) in _HEADINGS.items():
         if notes := [note for note in imported.notes if note.kind == kind]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TextIO
 
 from imagegen.errors import ImagegenError, InputError
@@ -59,13 +60,12 @@ class Terminal:
             print(f"imagegen: {without_credentials(str(error))}", file=sys.stderr)
             self.close_json(without_credentials(str(error)))
             return
-        problems = [(problem.where, without_credentials(problem.message)) for problem in error.problems]
-        for where, message in problems[:_MOST_PROBLEMS]:
-            print(f"{where}  {message}", file=sys.stderr)
+        problems = [replace(problem, message=without_credentials(problem.message)) for problem in error.problems]
+        for problem in problems[:_MOST_PROBLEMS]:
+            print(problem, file=sys.stderr)
         if len(problems) > _MOST_PROBLEMS:
             print(f"and {len(problems) - _MOST_PROBLEMS} more.", file=sys.stderr)
-        errors = [{"file": where.file, "line": where.line, "message": message} for where, message in problems]
-        self.document({"images": [], "errors": errors})
+        self.document({"images": [], "errors": [problem.as_json() for problem in problems]})
 
 
 terminal = Terminal()

@@ -58,11 +58,17 @@ def find_matrix(name: str | Path) -> tuple[Path, bool]:
     raise InputError.at(name, message)
 
 
-def default_matrices() -> list[Path]:
-    """What a command works on without --matrix."""
+def matrices_here() -> list[Path]:
     for pattern in ("imagegen.y*ml", "matrix.y*ml", "matrices/*.y*ml"):
         if found := sorted(path for path in Path().glob(pattern) if path.name != FACTS_FILE):
             return [absolute(path) for path in found]
+    return []
+
+
+def default_matrices() -> list[Path]:
+    """What a command works on without --matrix."""
+    if found := matrices_here():
+        return found
     raise InputError.at("--matrix", "is needed: there is no imagegen.yaml, matrix.yaml or matrices/*.yaml here.")
 
 

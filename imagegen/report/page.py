@@ -41,10 +41,6 @@ class Found:
     ids: list[str] = field(default_factory=list)
 
 
-def verdict(image: Image) -> str:
-    return "skipped" if image.skipped else image.verdict
-
-
 def phase(step: Step) -> str:
     if step.stage:
         return step.stage if step.stage in PHASES else "packages"
@@ -99,7 +95,7 @@ def _by_rule(findings: Sequence[Found]) -> list[tuple[str, str, int, list[Found]
 def _details(image: Image, findings: Sequence[Found], built: Built | None) -> dict[str, Any]:
     details = {
         "refs": image.refs,
-        "verdict": verdict(image),
+        "verdict": image.outcome,
         "cell": [f"{axis}={value}" for axis, value in image.cell.items()],
         "settings": list({**resolved_settings(image), "base": image.stack.base}.items()),
         "findings": [found.number for found in findings],
@@ -150,7 +146,7 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
         finalize=_clean,
     )
-    environment.filters.update(duration=record.duration, size=record.size, verdict=verdict)
+    environment.filters.update(duration=record.duration, size=record.size)
     environment.filters.update(spans=_spans, contents=_contents)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("report.html.j2")
@@ -182,7 +178,7 @@ def page(matrices: Sequence[Matrix], builds: Sequence[Built] = ()) -> str:
         matrices=[(matrix, grid_of(matrix.images)) for matrix in matrices if matrix.images],
         count=len(images),
         marks=VERDICTS,
-        verdicts=Counter(map(verdict, images)),
+        verdicts=Counter(image.outcome for image in images),
         findings_of=findings_of,
         rules=_by_rule(findings),
         built_of=built_of,

@@ -191,3 +191,20 @@ def test_a_users_text_stays_text(project, text):
     assert variables["IMAGEGEN_CI_INSTALL"] == f"./{line}"
     assert document["jobs"]["plan"]["runs-on"] == [label]
     assert not any(line in step.get("run", "") for job in document["jobs"].values() for step in job["steps"])
+
+
+def test_the_workflow_stays_at_the_top_when_the_generated_files_do_not(project):
+    (project / ".git").mkdir()
+    project.write("imagegen.yaml", "family: cpu")
+    result = project.json("ci", "github", "--out", "generated")
+    assert result["path"] == str(DEFAULT_PATH)
+    assert Scope.parse(read_workflow(project / DEFAULT_PATH)["env"][VARIABLE]) == Scope(out=Path("generated"))
+
+
+def test_a_workflow_that_must_fail_comes_with_a_note(project):
+    project.write("imagegen.yaml", {"family": "cpu", "torch": "2.1.1", "ci": {"install": "./vendor/imagegen"}})
+    notes = " ".join(project.json("ci", "github", "--set", "python=3.12")["notes"])
+    assert "which is not there" in notes
+    assert "first job will fail" in notes
+    project.write("vendor/imagegen/pyproject.toml", "")
+    assert not re.search("not there|will fail", " ".join(project.json("ci", "github")["notes"]))

@@ -1,9 +1,13 @@
+import re
+import shlex
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 import pytest
+
+from imagegen import api
 
 ROOT = Path(__file__).parents[2]
 MIXED = {"family": "cuda", "cuda": "12.1", "torch": "2.1.1", "matrix": {"python": ["3.11", "3.12"]}}
@@ -112,3 +116,65 @@ def test_installed_from_a_git_url_it_renders_in_an_empty_folder(project, tmp_pat
 
 def test_push_needs_a_repository_of_ones_own(project):
     assert "a repository of your own" in project.run("build", "-m", "ngc", "--push", code=2).stderr
+
+
+def test_the_api_refuses_two_matrices_with_one_name_too(project):
+    paths = [
+        project.write(f"{torch}.yaml", {"name": "same", "family": "cpu", "torch": torch}) for torch in ("2.7", "2.8")
+    ]
+    with pytest.raises(api.InputError, match="same is also made by"):
+        api.render(paths)
+    assert project.files() == {"2.7.yaml", "2.8.yaml"}
+
+
+def test_the_api_takes_one_string_for_a_list_of_one(project):
+    project.write("m.yaml", {"family": "cpu", "matrix": {"torch": ["2.7", "2.8"]}})
+    [matrix] = api.load_all("m.yaml", only="torch=2.8", overrides="python=3.11")
+    assert [(image.id, image.settings.python) for image in matrix.images] == [("m-2_8", "3.11")]
+
+
+def test_a_traceback_holds_no_credentials(project):
+    text = project.run("check", "-m", "cpu", "--set", "torch=https://bob:planted@p/1", "--debug", code=2).text
+    assert "Traceback" in text
+    assert "planted" not in text
+
+
+def test_a_secret_in_an_axis_is_in_no_name(project):
+    token = "hf_" + "planted" * 5
+    cells = [{"env": {"HF_TOKEN": "planted"}}, {"command": f"login {token}"}, {"env": {"HF_TOKEN": "$OTHER"}}]
+    project.write("imagegen.yaml", {"family": "cpu", "matrix": {"job": [{"run": run} for run in cells]}})
+    said = project.run("check").text + project.run("render").text
+    page = project / project.json("report")["path"]
+    assert "planted" not in " ".join([said, *project.files(), page.read_text()])
+    assert "OTHER" in said
+
+
+def test_render_says_which_images_the_bake_file_lacks(project):
+    project.write("imagegen.yaml", {"family": "cpu", "python": "3.12", "matrix": {"torch": ["2.1.1", "2.7.1"]}})
+    assert "beyond --only: imagegen-2_1_1." in project.run("render", "--only", "torch=2.7.1").text
+
+
+@pytest.mark.parametrize("command", [["render"], ["export", "slurm", "--nodes", "2"], ["ci", "github"]])
+def test_the_command_that_a_stale_check_names_mends_it(project, command):
+    project.write("my job.yaml", {"family": "cpu", "image": "ghcr.io/acme/job", "run": {"command": "true"}})
+    check = [*command, "-m", "my job.yaml", "--check"]
+    advised = re.search("Run `imagegen (.*)`", project.run(*check, code=1).text)[1]
+    project.run(*shlex.split(advised))
+    project.run(*check)
+
+
+def test_plan_says_when_no_engine_answers(project):
+    [image] = project.json("plan", "-m", "cpu", env={"PATH": ""})["images"]
+    assert "no engine answers" in image["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "message"),
+    [
+        (["catalog", "--json", "rules"], {}, "options go after `rules`"),
+        (["--show-completion", "zsh"], {}, "takes no value"),
+        (["init"], {"IMAGEGEN_SYSROOT": "nowhere"}, "nowhere is not a folder"),
+    ],
+)
+def test_nothing_is_silently_ignored(project, arguments, env, message):
+    assert message in project.run(*arguments, env=env, code=2).stderr

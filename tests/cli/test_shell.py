@@ -62,7 +62,7 @@ def colours_on_a_terminal(project, arguments, **variables):
     return [code for code in codes if code and int(code) >= 30]
 
 
-@pytest.mark.parametrize("arguments", [["check"], ["--help"]])
+@pytest.mark.parametrize("arguments", [["check"], ["catalog", "--family", "cpu"]])
 def test_no_color(project, monkeypatch, arguments):
     monkeypatch.delenv("NO_COLOR", raising=False)
     project.write("imagegen.yaml", {"family": "cuda", "torch": "2.1.1", "python": "3.12"})

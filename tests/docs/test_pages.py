@@ -18,6 +18,7 @@ each_page = pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.gl
 @each_page
 def test_examples(page, project, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "matrices", project / "matrices")
+    (tmp_path / "no-hardware").mkdir()
     monkeypatch.setenv("IMAGEGEN_SYSROOT", str(tmp_path / "no-hardware"))
     faults = examples.faults(page.read_text())
     assert not faults, "\n".join(f"{page.name}:{fault}" for fault in faults)

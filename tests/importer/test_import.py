@@ -329,7 +329,7 @@ def test_the_command_writes_once_and_moves_paths(project):
     mine = project.write("matrices/m.yaml", "mine")
     assert "--force" in project.run("import", compose, "-o", mine, code=2).text
     assert mine.read_text() == "mine"
-    assert "is the file to import" in project.run("import", compose, "-o", compose, "--force", code=2).text
+    assert "is a file to import" in project.run("import", compose, "-o", compose, "--force", code=2).text
     assert "services" in json.loads(compose.read_text())
     assert "Found wrong:" in project.run("import", compose, "-o", mine, "--force").stdout
     assert "family: cpu" in mine.read_text()
@@ -345,3 +345,25 @@ def test_a_variable_in_a_command_line_may_still_be_several_arguments_or_none(ser
 def test_bare_variables_and_the_usual_stack_limit_need_no_run_compose(service):
     run = service(environment=["OMP_NUM_THREADS"], ulimits={"stack": 67108864}).run
     assert (run["env"], run.get("compose")) == ({"OMP_NUM_THREADS": "${OMP_NUM_THREADS}"}, None)
+
+
+def test_a_secret_found_in_one_place_is_replaced_in_all(project):
+    train = {
+        "image": "pytorch/pytorch",
+        "command": "python train.py --db postgres hunter2pw",
+        "labels": {"a": "postgres"},
+    }
+    train["healthcheck"] = {"test": "curl -f -u admin:other3pw localhost"}
+    database = {"image": "postgres", "environment": {"DB_PASSWORD": "hunter2pw", "ADMIN_PASSWORD": "postgres"}}
+    path = project.write("compose.yaml", {"services": {"train": train, "db": database}})
+    text = import_compose([path], project.folder).text
+    assert "hunter2pw" not in text
+    assert "other3pw" not in text
+    assert "--db postgres ${DB_PASSWORD}" in text
+
+
+def test_force_replaces_no_file_that_is_being_imported(project):
+    base = project.write("base.yml", {"services": {"train": {"image": "pytorch/pytorch"}}})
+    project.write("top.yml", {"services": {"train": {"extends": {"file": "base.yml", "service": "train"}}}})
+    assert "is a file to import" in project.run("import", "top.yml", "-o", "base.yml", "--force", code=2).text
+    assert "services" in base.read_text()

@@ -112,3 +112,21 @@ def test_the_command_never_replaces_a_file_without_force(project):
     project.write("matrix.schema.json", "{}")
     assert project.json("init", "cpu", "--force")["images"][0]["verdict"] == "ok"
     assert mine.read_text().startswith("# yaml-language-server: $schema=matrix.schema.json\n")
+
+
+@pytest.mark.parametrize("family", ["cuda", "ngc"])
+def test_a_driver_of_the_same_major_holds_no_version_back(on_host, family):
+    versions = [on_host(nvidia(driver, "NVIDIA A100"), family)[1].stack.versions for driver in ("535.104.05", "575.57")]
+    assert versions[0] == versions[1]
+    assert versions[0]["cuda"].startswith("12.")
+
+
+def test_a_driver_that_no_rule_knows_is_not_written(on_host):
+    matrix, image, _ = on_host({**kfd(90010), "sys/module/amdgpu/version": "6.8.5"})
+    assert ("driver" in matrix, image.verdict) == (False, "ok")
+
+
+def test_it_says_when_the_new_file_hides_other_matrices(project):
+    project.write("matrices/old.yaml", "family: cpu")
+    assert "no longer matrices/old.yaml" in project.run("init", "cpu").text
+    assert "no longer" not in project.run("init", "cpu", "--force").text
