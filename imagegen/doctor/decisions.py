@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from imagegen.doctor.probes import Hardware
 from imagegen.engine.buildah import CACHE_SEES_MOUNTS
-from imagegen.engine.client import INSTALL, OLDEST, EngineInfo, version_numbers
+from imagegen.engine.client import INSTALL, OLDEST, EngineInfo, is_too_old, version_numbers
 from imagegen.engine.podman import is_usable_compose
 from imagegen.image import Devices, Finding
 from imagegen.matrix.sizes import GIB
@@ -34,7 +34,7 @@ def engine(program: str, info: EngineInfo | None, error: str) -> Check:
 def plugin(name: str, version: str | None) -> Check:
     if version is None:
         return Check(name, FAILED, "is not installed", INSTALL)
-    if () < version_numbers(version) < OLDEST[name]:
+    if is_too_old(name, version):
         return Check(name, FAILED, f"{version} is too old; {_dotted(OLDEST[name])} or newer is needed", INSTALL)
     return Check(name, OK, version or "installed")
 

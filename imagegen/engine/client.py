@@ -58,6 +58,11 @@ def version_numbers(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)[:2]))
 
 
+def is_too_old(plugin: str, version: str) -> bool:
+    """A build that was given no version, as conda-forge's are, calls itself `dev` or v0.0.0 and gets a try."""
+    return (0, 0) < version_numbers(version) < OLDEST[plugin]
+
+
 class Engine:
     program = "docker"
     how_to_install = INSTALL
@@ -122,7 +127,7 @@ class Engine:
 
     def require(self, plugin: str) -> None:
         found, oldest = self.info.plugins.get(plugin), OLDEST[plugin]
-        if found is None or () < version_numbers(found) < oldest:
+        if found is None or is_too_old(plugin, found):
             state = f"{found} is too old" if found else "is not installed"
             raise MachineError(f"docker {plugin} {state}; {'.'.join(map(str, oldest))} or newer is needed. {INSTALL}")
 

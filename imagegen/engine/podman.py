@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Iterable
 
 from imagegen.engine import cdi
-from imagegen.engine.client import OLDEST, Engine, EngineInfo, LocalImage, version_numbers
+from imagegen.engine.client import OLDEST, Engine, EngineInfo, LocalImage, is_too_old, version_numbers
 from imagegen.errors import MachineError
 from imagegen.reference import ImageReference
 
@@ -22,7 +22,7 @@ _ANSWER_SECONDS = 30
 
 def is_usable_compose(version: str) -> bool:
     """Some distributions' builds call themselves `dev`."""
-    return bool(version) and not () < version_numbers(version) < OLDEST["compose"]
+    return bool(version) and not is_too_old("compose", version)
 
 
 class Podman(Engine):

@@ -182,3 +182,8 @@ def test_an_image_for_another_ascend_chip_fails(doctor):
     folder = "/sys/bus/pci/devices/0000:c1:00.0"
     a3 = {"/dev/davinci0": "", f"{folder}/vendor": "0x19e5", f"{folder}/device": "0xd803"}
     assert "failed: m: it is built for the chip 910b" in doctor("model", a3, {"family": "ascend", "chip": "910b"})
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("v0.0.0+unknown", "ok"), ("dev", "ok"), ("v0.12.1", "failed")])
+def test_a_plugin_that_was_built_without_a_version_gets_a_try(doctor, version, verdict):
+    assert doctor("buildx", {}, plugins={"buildx": version}).startswith(verdict)
