@@ -64,6 +64,8 @@ def test_this_repositorys_pipeline_is_current(monkeypatch):
 
 
 def test_the_linters_find_nothing(project):
+    # The last zizmor for Python 3.10 takes the escape of `${{` for obfuscation.
+    pieces = [piece for piece in PIECES if sys.version_info >= (3, 11) or "${{" not in piece]
     variants = [
         {},
         {"image": "registry.example/a", "ci": {"install": "ci/requirements.txt", "schedule": "none"}},
@@ -73,7 +75,7 @@ def test_the_linters_find_nothing(project):
             "env": {"TEAM": "${TEAM:-ml}"},
             "build": {"secrets": {"HF_TOKEN": "$HF_TOKEN"}},
             "ci": {
-                "install": "./" + "".join(PIECES).replace("\n", ""),
+                "install": "./" + "".join(pieces).replace("\n", ""),
                 "login": {**LOGIN, "read_secret": "PULL"},
                 "runners": {"default": ["self-hosted", "linux"]},
                 "branches": ["release/1.x"],
