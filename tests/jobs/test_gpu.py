@@ -12,7 +12,8 @@ import pytest
 
 pytestmark = [pytest.mark.rig, pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")]
 
-RUN = [sys.executable, Path(__file__).parents[2] / "imagegen/runtime/__main__.py", "run"]
+LAUNCH = [sys.executable, Path(__file__).parents[2] / "imagegen/runtime/__main__.py"]
+RUN = [*LAUNCH, "run"]
 SCRIPT = Path(__file__).parent / "workspace/all_reduce.py"
 
 
@@ -57,3 +58,16 @@ def test_a_uuid_selects_its_gpu_and_an_own_map_sets_the_memory_policy():
     )
     several_nodes = len(list(Path("/sys/devices/system/node").glob("node[0-9]*"))) > 1
     assert policy.split()[1] == ("prefer:0" if several_nodes else "default")
+
+
+def test_bench_measures_with_nccl():
+    (run,) = json.loads(output(*LAUNCH, "bench", "-b", "2G", "-e", "4G", "--json"))["runs"]
+    assert "nccl" in run["tool"]
+    assert (run["ranks"], run["wrong"]) == (len(gpus()), 0)
+    assert [row["size"] for row in run["rows"]] == [2 << 30, 4 << 30]
+
+
+def test_the_doctor_multiplies_on_each_gpu():
+    done = subprocess.run([*LAUNCH, "doctor", "--json"], capture_output=True, timeout=100, check=False)
+    verdicts = {check["name"]: check["verdict"] for check in json.loads(done.stdout)["checks"]}
+    assert (verdicts["devices"], verdicts["torch"]) == ("ok", "ok")
