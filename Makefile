@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	scripts/with-engine scripts/demo
 
 test: lint .tools/installed
-	scripts/with-engine --private pytest $(PYTEST)
+	scripts/with-engine --private pytest --numprocesses 2 --dist loadgroup --durations 15 $(PYTEST)
 	scripts/on-python 3.8 tests/runtime
 
 lint: $(VENV)/installed .tools/installed

@@ -29,6 +29,15 @@ else:
     settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """The engine's tests share its images and build cache, so one worker runs them all, in order."""
+    if config.pluginmanager.hasplugin("xdist"):
+        for item in items:
+            if item.get_closest_marker("engine") or "engine" in item.fixturenames:
+                item.add_marker(pytest.mark.xdist_group("engine"))
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()
