@@ -11,11 +11,11 @@ STAND_INS = Path(__file__).parent.parent / "stand_ins" / "vendors"
 TORCH = "2.13.0"
 WITHOUT_TORCH = ("cann", "dnf")
 ALL_REDUCE = """
-import torch, torch.distributed as dist
+import os, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 total = torch.ones(1)
 dist.all_reduce(total)
-print("sum", int(total))
+os.write(1, f"sum {int(total)}\\n".encode())  # In one piece: the ranks share a stream.
 """
 
 
