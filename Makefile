@@ -1,11 +1,12 @@
 # Every target sets up what it needs. scripts/with-engine says which Docker engine is used.
 PYTHON ?= python3
 VENV := .venv
+OWN_PATH := $(PATH)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):$(CURDIR)/.tools/bin
 MATRICES := $(patsubst %,--matrix %,$(wildcard matrices/*.yaml))
 RIG := scripts/with-engine --private pytest -m rig --timeout 3600
 
-.PHONY: demo test lint unit render bench test-newest-clients test-pythons playwright clean
+.PHONY: demo test lint unit render bench rig-gpu test-newest-clients test-pythons playwright clean
 
 demo: $(VENV)/installed
 	scripts/with-engine scripts/demo
@@ -40,7 +41,6 @@ rig-%: $(VENV)/installed .tools/installed
 RIG_ngc := tests/building/test_ngc_stand_in.py
 RIG_families := tests/families
 RIG_frameworks := tests/jobs/test_frameworks.py
-RIG_gpu := tests/jobs/test_gpu.py
 RIG_slurm := tests/export/test_slurm_rig.py
 RIG_kubernetes := tests/export/test_kubernetes_rig.py
 RIG_ansible := tests/export/test_ansible_rig.py
@@ -48,6 +48,11 @@ RIG_podman := tests/engine/test_podman_rig.py
 RIG_pipeline := tests/ci/test_shared_ops_rig.py
 RIG_browser := tests/report
 RIG_engine := tests/building/test_engine_rig.py
+
+# In the machine's own Python, which must have pytest and a CUDA build of torch. It needs no engine.
+rig-gpu: export PATH := $(OWN_PATH)
+rig-gpu:
+	$(PYTHON) -m pytest -m rig --noconftest $(PYTEST) tests/jobs/test_gpu.py
 
 rig-browser: playwright
 playwright: $(VENV)/installed

@@ -1,25 +1,32 @@
-"""On a machine with an NVIDIA GPU and torch, and no engine: `pytest -m rig --noconftest tests/jobs/test_gpu.py`."""
+"""`make rig-gpu`: the launcher, `bench` and both doctors on an NVIDIA GPU, with the machine's own torch."""
 
 import json
 import os
 import re
-import shutil
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.rig, pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")]
+pytestmark = pytest.mark.rig
 
 LAUNCH = [sys.executable, Path(__file__).parents[2] / "imagegen/runtime/__main__.py"]
 RUN = [*LAUNCH, "run"]
 SCRIPT = Path(__file__).parent / "workspace/all_reduce.py"
+FAULTY_DEVICE = Path(__file__).parent / "workspace/faulty_device"
+
+
+def finished(*argv, **env):
+    done = subprocess.run(argv, env={**os.environ, **env}, capture_output=True, text=True, timeout=100, check=False)
+    print(done.stdout, done.stderr)
+    return done
 
 
 def output(*argv, **env):
-    done = subprocess.run(argv, env={**os.environ, **env}, capture_output=True, text=True, timeout=100, check=False)
-    print(done.stdout, done.stderr)
+    done = finished(*argv, **env)
     assert done.returncode == 0
     return done.stdout
 
@@ -67,7 +74,63 @@ def test_bench_measures_with_nccl():
     assert [row["size"] for row in run["rows"]] == [2 << 30, 4 << 30]
 
 
-def test_the_doctor_multiplies_on_each_gpu():
-    done = subprocess.run([*LAUNCH, "doctor", "--json"], capture_output=True, timeout=100, check=False)
-    verdicts = {check["name"]: check["verdict"] for check in json.loads(done.stdout)["checks"]}
-    assert (verdicts["devices"], verdicts["torch"]) == ("ok", "ok")
+def bench_on_two_nodes(*options, **env):
+    """Both on the first GPU, over loopback. NCCL allows that only to ranks that it takes for different hosts."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        master = f"127.0.0.1:{probe.getsockname()[1]}"
+    env = {"CUDA_VISIBLE_DEVICES": "0", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", **env}
+
+    def node(rank):
+        place = ["--nodes=2", f"--node-rank={rank}", f"--master={master}", "--timeout=60"]
+        return finished(*LAUNCH, "bench", "--json", *place, *options, NCCL_HOSTID=f"node{rank}", **env)
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(node, range(2))
+    assert second.stdout == ""
+    return [first.returncode, second.returncode], json.loads(first.stdout)
+
+
+@pytest.mark.parametrize("launcher", ["ranks", "torchrun"])
+def test_bench_sums_across_two_nodes_while_nccl_logs(launcher):
+    codes, report = bench_on_two_nodes(
+        f"--launcher={launcher}", "-b", "2G", "-e", "4G", "-n", "1", "-w", "0", NCCL_DEBUG="INFO"
+    )
+    (run,) = report["runs"]
+    assert (codes, run["tool"], run["ranks"], run["wrong"]) == ([0, 0], "torch.distributed (nccl)", 2, 0)
+    assert [row["size"] for row in run["rows"]] == [2 << 30, 4 << 30]
+    for row in run["rows"]:
+        timing = row["in_place"]
+        assert timing["busbw"] == timing["algbw"] == pytest.approx(row["size"] / timing["time_us"] / 1e3, rel=1e-2)
+
+
+def test_a_wrong_value_and_a_missed_bandwidth_fail_both_nodes():
+    codes, report = bench_on_two_nodes("-e", "2M", "--min-busbw=100000", PYTHONPATH=str(FAULTY_DEVICE))
+    assert codes == [1, 1]
+    wrong, slow = report["problems"]
+    assert "wrong values came back (2)" in wrong and "below --min-busbw 100000" in slow
+
+
+def test_a_size_beyond_the_gpus_memory_names_the_option():
+    done = finished(*LAUNCH, "bench", "-b", "1T")
+    assert done.returncode == 1 and "lower --max-bytes" in done.stderr and "Traceback" not in done.stderr
+
+
+def verdicts(*argv, **env):
+    checks = json.loads(finished(*argv, "--json", **env).stdout)["checks"]
+    return {check["name"]: check["verdict"] for check in checks}
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"), [({}, ("ok", "ok")), ({"CUDA_VISIBLE_DEVICES": "99"}, ("failed", "skipped"))]
+)
+def test_the_doctor_multiplies_on_each_visible_gpu(env, expected):
+    found = verdicts(*LAUNCH, "doctor", **env)
+    assert (found["devices"], found["torch"]) == expected
+
+
+def test_the_hosts_doctor_judges_the_real_card_and_driver(tmp_path):
+    pytest.importorskip("pydantic", reason="the host's doctor needs imagegen's dependencies")
+    no_engine = {"IMAGEGEN_ENGINE": "docker", "DOCKER_HOST": f"unix://{tmp_path}/none"}
+    found = verdicts(sys.executable, "-m", "imagegen", "doctor", "-m", "ngc", "--only", "ngc=24.07", **no_engine)
+    assert [found[name] for name in ("devices", "model", "driver")] == ["ok"] * 3

@@ -9,16 +9,6 @@ pytestmark = pytest.mark.engine
 
 BENCH = ["imagegen-launch", "bench", "--json", "-b", "1M", "-e", "2M", "-n", "3", "-w", "1"]
 STAND_IN = ["-v", f"{Path(__file__).parent}/workspace/all_reduce_perf:/usr/local/bin/all_reduce_perf:ro"]
-# Flips one element of each sum, on rank 1 alone.
-FAULTY_DEVICE = """
-import os, sys
-if os.environ.get("RANK") == "1" and not sys.flags.no_site:
-    import torch.distributed as distributed
-    def all_reduce(tensor, real=distributed.all_reduce):
-        real(tensor)
-        tensor[-1] += 1
-    distributed.all_reduce = all_reduce
-"""
 
 
 def stdout(cluster, node):
@@ -36,9 +26,8 @@ def test_torch_measures_an_all_reduce_across_two_containers(cluster):
         assert timing["busbw"] == timing["algbw"] == pytest.approx(row["size"] / timing["time_us"] / 1e3, rel=1e-2)
 
 
-def test_one_wrong_value_on_another_node_fails_the_whole_job(cluster, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(FAULTY_DEVICE)
-    cluster.start_job("ranks", *BENCH, env={"PYTHONPATH": "/fault"}, options=["-v", f"{tmp_path}:/fault:ro"])
+def test_one_wrong_value_on_another_node_fails_the_whole_job(cluster):
+    cluster.start_job("ranks", *BENCH, env={"PYTHONPATH": "/workspace/faulty_device"})
     assert cluster.codes() == [1, 1]
     assert [row["in_place"]["wrong"] for row in json.loads(stdout(cluster, "node0"))["runs"][0]["rows"]] == [1, 1]
 

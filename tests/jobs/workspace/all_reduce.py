@@ -16,7 +16,8 @@ dist.all_reduce(total)
 report = {"rank": dist.get_rank(), "sum": total.item(), "device": total.device.type, "argv": sys.argv[1:]}
 report.update(host=os.uname().nodename, uid=os.getuid(), cwd=os.getcwd(), cpus=sorted(os.sched_getaffinity(0)))
 report.update(
-    note=os.environ.get("NOTE"), pci=f"{torch.cuda.get_device_properties(0).pci_bus_id:02x}" if on_gpu else ""
+    note=os.environ.get("NOTE"),
+    pci=f"{torch.cuda.get_device_properties(total.device).pci_bus_id:02x}" if on_gpu else "",
 )
 os.write(1, f"REPORT {json.dumps(report)}\n".encode())
 dist.barrier()
