@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -67,8 +68,13 @@ def test_a_uuid_selects_its_gpu_and_an_own_map_sets_the_memory_policy():
     assert policy.split()[1] == ("prefer:0" if several_nodes else "default")
 
 
-def test_bench_measures_with_nccl():
-    (run,) = json.loads(output(*LAUNCH, "bench", "-b", "2G", "-e", "4G", "--json"))["runs"]
+@pytest.mark.parametrize("launcher", ["ranks", "mpirun"])
+def test_bench_measures_with_nccl(launcher):
+    if launcher == "mpirun" and not shutil.which("mpirun"):
+        pytest.skip("needs Open MPI")
+    done = finished(*LAUNCH, "bench", f"--launcher={launcher}", "-b", "2G", "-e", "4G", "--json")
+    assert (done.returncode, "one rank exchanges no data" in done.stderr) == (0, len(gpus()) == 1)
+    (run,) = json.loads(done.stdout)["runs"]
     assert "nccl" in run["tool"]
     assert (run["ranks"], run["wrong"]) == (len(gpus()), 0)
     assert [row["size"] for row in run["rows"]] == [2 << 30, 4 << 30]

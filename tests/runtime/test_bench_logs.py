@@ -214,3 +214,12 @@ def test_fuzz_never_crashes_and_never_passes_a_changed_average(capsys):
         json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
         for run in runs if code == 0 else ():
             assert run.average == pytest.approx(run.logged_average, abs=0.01, rel=1e-4), text
+
+
+@pytest.mark.parametrize("flags", ["", "--json"])
+@pytest.mark.parametrize(("ranks", "busbw", "warns"), [(1, 0, True), (2, 0, False), (1, 9, False)])
+def test_the_figures_of_a_lone_rank_come_with_a_warning(parse, flags, ranks, busbw, warns):
+    lines = [f"#  Rank {rank} Group 0 Pid 7{rank} on gpu01 device {rank} [0x07] H800" for rank in range(ranks)]
+    lines += [f"# size count type {NEW}", f"8 2 float 1.5 9 {busbw} 0", f"# Avg bus bandwidth : {busbw}"]
+    done = parse("\n".join(lines), flags)
+    assert (done.code, "one rank exchanges no data" in done.err) == (0, warns)
