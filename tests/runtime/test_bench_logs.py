@@ -216,10 +216,26 @@ def test_fuzz_never_crashes_and_never_passes_a_changed_average(capsys):
             assert run.average == pytest.approx(run.logged_average, abs=0.01, rel=1e-4), text
 
 
+def one_row_log(ranks, busbw):
+    lines = [f"#  Rank {rank} Group 0 Pid 7{rank} on gpu01 device {rank} [0x07] H800" for rank in range(ranks)]
+    lines += [f"# size count type {NEW}", f"8 2 float 1.5 9 {busbw} 0", f"# Avg bus bandwidth : {busbw}"]
+    return "\n".join(lines)
+
+
 @pytest.mark.parametrize("flags", ["", "--json"])
 @pytest.mark.parametrize(("ranks", "busbw", "warns"), [(1, 0, True), (2, 0, False), (1, 9, False)])
 def test_the_figures_of_a_lone_rank_come_with_a_warning(parse, flags, ranks, busbw, warns):
-    lines = [f"#  Rank {rank} Group 0 Pid 7{rank} on gpu01 device {rank} [0x07] H800" for rank in range(ranks)]
-    lines += [f"# size count type {NEW}", f"8 2 float 1.5 9 {busbw} 0", f"# Avg bus bandwidth : {busbw}"]
-    done = parse("\n".join(lines), flags)
+    done = parse(one_row_log(ranks, busbw), flags)
     assert (done.code, "one rank exchanges no data" in done.err) == (0, warns)
+
+
+def test_a_lone_rank_that_misses_the_bandwidth_is_told_so_once(parse):
+    done = parse(one_row_log(1, 0), "--min-busbw 1")
+    assert (done.code, done.err.count("one rank")) == (1, 1)
+
+
+def test_ranks_that_did_not_find_each_other_are_not_told_to_add_ranks(capsys):
+    (run,) = parser.parse(one_row_log(1, 0), "x.log")
+    run.problems.append("counted 1 of the 4 ranks")
+    assert results.report([run], None, as_json=False) == 1
+    assert "two or more ranks" not in capsys.readouterr().err

@@ -81,12 +81,17 @@ def report(runs: list[Run], least_busbw: float | None, as_json: bool) -> int:
         print(json.dumps({"ok": not problems, "problems": problems, "runs": list(map(_document, runs))}), flush=True)
     elif any(run.rows for run in runs):
         print("\n\n".join(_table(run) for run in runs if run.rows), flush=True)
-    # A log that was cut to one of its rank lines still shows a bus bandwidth.
-    if any(len(run.hosts) == 1 and run.rows and not run.peak for run in runs):
+    # A failed run has its own advice: nccl-tests without MPI count one rank however many were started.
+    if any(_ran_alone(run) and not judge(run, least_busbw) for run in runs):
         warn("one rank exchanges no data, so its time and algbw measure no link; use two or more ranks")
     for problem in problems:
         say(f"error: {problem}")
     return FAILED if problems else 0
+
+
+def _ran_alone(run: Run) -> bool:
+    # A log that was cut to one of its rank lines still shows a bus bandwidth.
+    return len(run.hosts) == 1 and bool(run.rows) and not run.peak
 
 
 def _document(run: Run) -> dict[str, object]:
