@@ -16,6 +16,7 @@ pytestmark = pytest.mark.rig
 
 LAUNCH = [sys.executable, Path(__file__).parents[2] / "imagegen/runtime/__main__.py"]
 RUN = [*LAUNCH, "run"]
+BENCH = [*LAUNCH, "bench", "--tool=torch"]
 SCRIPT = Path(__file__).parent / "workspace/all_reduce.py"
 FAULTY_DEVICE = Path(__file__).parent / "workspace/faulty_device"
 
@@ -35,6 +36,13 @@ def output(*argv, **env):
 def gpus():
     rows = output("nvidia-smi", "--query-gpu=pci.bus_id,uuid", "--format=csv,noheader").splitlines()
     return sorted((row.split(", ")[0][-12:].lower(), row.split(", ")[1]) for row in rows)
+
+
+@pytest.fixture(autouse=True)
+def all_gpus_visible(monkeypatch):
+    """Without a GPU, some of these tests would pass on Gloo."""
+    assert shutil.which("nvidia-smi") and gpus(), "this rig needs an NVIDIA GPU"
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
 def reports(*options, **env):
@@ -70,13 +78,12 @@ def test_a_uuid_selects_its_gpu_and_an_own_map_sets_the_memory_policy():
 
 @pytest.mark.parametrize("launcher", ["ranks", "mpirun"])
 def test_bench_measures_with_nccl(launcher):
-    if launcher == "mpirun" and not shutil.which("mpirun"):
+    if launcher == "mpirun" and not (shutil.which("mpirun") and "Open MPI" in output("mpirun", "--version")):
         pytest.skip("needs Open MPI")
-    done = finished(*LAUNCH, "bench", f"--launcher={launcher}", "-b", "2G", "-e", "4G", "--json")
+    done = finished(*BENCH, f"--launcher={launcher}", "-b", "2G", "-e", "4G", "--json")
     assert (done.returncode, "one rank exchanges no data" in done.stderr) == (0, len(gpus()) == 1)
     (run,) = json.loads(done.stdout)["runs"]
-    assert "nccl" in run["tool"]
-    assert (run["ranks"], run["wrong"]) == (len(gpus()), 0)
+    assert (run["tool"], run["ranks"], run["wrong"]) == ("torch.distributed (nccl)", len(gpus()), 0)
     assert [row["size"] for row in run["rows"]] == [2 << 30, 4 << 30]
 
 
@@ -89,7 +96,7 @@ def bench_on_two_nodes(*options, **env):
 
     def node(rank):
         place = ["--nodes=2", f"--node-rank={rank}", f"--master={master}", "--timeout=60"]
-        return finished(*LAUNCH, "bench", "--json", *place, *options, NCCL_HOSTID=f"node{rank}", **env)
+        return finished(*BENCH, "--json", *place, *options, NCCL_HOSTID=f"node{rank}", **env)
 
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(node, range(2))
@@ -108,6 +115,8 @@ def test_bench_sums_across_two_nodes_while_nccl_logs(launcher):
     for row in run["rows"]:
         timing = row["in_place"]
         assert timing["busbw"] == timing["algbw"] == pytest.approx(row["size"] / timing["time_us"] / 1e3, rel=1e-2)
+        # No socket is this fast. A clock that stops before the GPU has finished shows thousands.
+        assert timing["algbw"] < 100
 
 
 def test_a_wrong_value_and_a_missed_bandwidth_fail_both_nodes():
@@ -118,7 +127,7 @@ def test_a_wrong_value_and_a_missed_bandwidth_fail_both_nodes():
 
 
 def test_a_size_beyond_the_gpus_memory_names_the_option():
-    done = finished(*LAUNCH, "bench", "-b", "1T")
+    done = finished(*BENCH, "-b", "1T")
     assert done.returncode == 1 and "lower --max-bytes" in done.stderr and "Traceback" not in done.stderr
 
 
@@ -136,7 +145,9 @@ def test_the_doctor_multiplies_on_each_visible_gpu(env, expected):
 
 
 def test_the_hosts_doctor_judges_the_real_card_and_driver(tmp_path):
-    pytest.importorskip("pydantic", reason="the host's doctor needs imagegen's dependencies")
+    for module in ("jinja2", "packaging", "pydantic", "rich", "typer", "yaml"):
+        pytest.importorskip(module, reason=f"the host's doctor needs {module}")
     no_engine = {"IMAGEGEN_ENGINE": "docker", "DOCKER_HOST": f"unix://{tmp_path}/none"}
-    found = verdicts(sys.executable, "-m", "imagegen", "doctor", "-m", "ngc", "--only", "ngc=24.07", **no_engine)
+    any_card = ["-m", "ngc", "--only", "ngc=24.07", "--set", "ops=jit"]
+    found = verdicts(sys.executable, "-m", "imagegen", "doctor", *any_card, **no_engine)
     assert [found[name] for name in ("devices", "model", "driver")] == ["ok"] * 3
