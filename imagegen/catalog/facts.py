@@ -162,6 +162,7 @@ class RecipeRow(Fact):
     threads: Text = ""
     gb_per_job: Number = ""
     in_parts: Flag = False
+    prepare: Text = ""
     prepare_for: Pairs = _EMPTY
     imports: Words = ()
     files: Words = ()

@@ -22,6 +22,7 @@ class Recipe:
     threads: str = ""  # the variable for nvcc's threads. That for the jobs is torch's MAX_JOBS
     gb_per_job: int = 2
     in_parts: bool = False  # its .cu files hold only templates, so their instantiations can be compiled apart
+    prepare: str = ""  # a command that mends its source, before the entry's own
     prepare_for: Mapping[str, str] = field(default_factory=dict)  # a command for its source, by the only target
     imports: tuple[str, ...] | None = None  # what proves it, with no GPU. None: its top-level and compiled modules
     files: tuple[str, ...] = ()  # patterns for what its wheel must hold, where no import would notice

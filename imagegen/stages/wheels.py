@@ -184,11 +184,10 @@ class Wheels:
         return site("build_wheel", *words, helper=OP_BUILDER, needs=c.INDEXES)
 
     def _prepare(self, wheel: Wheel) -> Sequence[str]:
-        stack, given = self.image.stack, wheel.options
-        command = wheel.recipe.prepare_for.get(";".join(stack.archs))
-        if command and _is_as_released(wheel) and _ARCH_LISTS.get(stack.accelerator) not in (given.env or {}):
-            return [command]
-        return given.prepare or ()
+        stack, recipe, given = self.image.stack, wheel.recipe, wheel.options
+        may_cut = _is_as_released(wheel) and _ARCH_LISTS.get(stack.accelerator) not in (given.env or {})
+        shortcut = recipe.prepare_for.get(";".join(stack.archs)) if may_cut else None
+        return [*filter(None, [recipe.prepare, shortcut]), *(given.prepare or ())]
 
     def _release(self, wheel: Wheel) -> list[str]:
         """Only its own pin, so that the rest of the lock may change."""

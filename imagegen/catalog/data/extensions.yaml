@@ -225,6 +225,12 @@ recipes:
      source: setup.py of NVIDIA/apex}
 
   megablocks: {no_download: {}, imports: [megablocks_ops], source: megablocks-setup}
+  megablocks-cub:
+    package: megablocks
+    accelerator: cuda
+    prepare: test ! -f csrc/cumsum.h || sed -i -z -E 's/stream,\s*debug_synchronous\)/stream)/g' csrc/cumsum.h
+    source: ["csrc/cumsum.h in its sdists, 0.5.1 to 0.10.0", "https://github.com/databricks/megablocks/issues/180"]
+    note: It passes CUB an argument at its default value, which the CUB of CUDA 13 no longer takes.
 
 limits:
   torch-has-cxx11-abi: {range: ">=2.7", source: recalled, evidence: secondary}
