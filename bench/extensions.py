@@ -1,10 +1,11 @@
 """The wheel builder against plain `pip wheel`, on causal-conv1d and flash-attn, for sm_90.
 
-    python bench/extensions.py SDISTS STATE [--seconds 570] [--no-baselines]
+    python bench/extensions.py SDISTS STATE [--seconds 570] [--only NAME] [--no-baselines]
 
 SDISTS is a folder with their source releases. Each call goes on from what STATE holds, stops after --seconds, and exits
-with 3 while work is left, or 1 after a failure. It needs no engine, index or GPU: only nvcc, a CUDA torch below 2.14,
-setuptools, wheel, packaging, ninja and psutil. tests/opbuild/test_extensions_gpu.py then calls the wheels in STATE.
+with 3 while work is left, or 1 after a failure. It needs no engine or index: only nvcc, a CUDA torch below 2.14,
+setuptools, wheel, packaging, ninja and psutil. Where there is a GPU, each wheel is held to torch's own results as
+soon as it is built, by tests/opbuild/test_extensions_gpu.py, which needs pytest and einops.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ MUST = 3  # and is not begun without the time to show this
 SAMPLE = slice(10, 70, 10)  # of flash-attn's 72 .cu files: two forward, two backward, two split; each head size once
 SAMPLE_SECONDS = 280  # by then its few files leave most cores idle
 WORTH_STARTING = 140  # seconds. What is cut short is lost, or says little
+CHECK_SECONDS = 20  # the least that the check on a GPU is begun with
 LONGEST, MORE_TO_DO = 570, 3
 
 
@@ -105,6 +107,13 @@ class Bench:
         report["longest"] = dict(sorted(times, key=lambda pair: -float(pair[1]))[:6])
         self.save()
 
+    def check(self, name: str) -> None:
+        argv = [sys.executable, "-m", "pytest", "-m", "rig", "--noconftest", "--tb=short", "-k", name.replace("-", "_")]
+        argv.append(str(ROOT / "tests/opbuild/test_extensions_gpu.py"))
+        if self.timed(argv, {"STATE": str(self.state)}, f"check-{name}.log", self.left).finished:
+            self.report[name]["agrees_with_torch"] = True
+            self.save()
+
     def plain(self, name: str, source: Path, enough: float) -> Run:
         """Its own switch against the download is all that it gets beside the target, since there may be no network."""
         env = {key: value for key, value in ORDERS[name][1].items() if key.endswith("FORCE_BUILD")}
@@ -147,13 +156,18 @@ class Bench:
             print(error, flush=True)
             self.failed.add(name)
 
-    def run(self, *, baselines: bool) -> bool:
-        """Our wheels come first, since the check on the GPU needs them."""
-        for name, report in self.report.items():
+    def run(self, names: Sequence[str], *, baselines: bool, gpu: bool) -> bool:
+        """Our wheels and their checks come first: the speed of a wrong one says nothing."""
+        reports = {name: self.report[name] for name in names}
+        for name, report in reports.items():
             if not report.get("built") and self.left > WORTH_STARTING:
                 self.attempt(self.ours, name)
-        built = {name: report for name, report in self.report.items() if report.get("built")}
-        if self.report.keys() - built.keys() - self.failed:
+            if gpu and report.get("built") and not report.get("agrees_with_torch") and self.left > CHECK_SECONDS:
+                self.attempt(self.check, name)
+        built = {
+            name: report for name, report in reports.items() if report.get("agrees_with_torch" if gpu else "built")
+        }
+        if reports.keys() - built.keys() - self.failed:
             return False
         for name, report in built.items() if baselines else ():
             # A whole build that a call's end has stopped short of the aim is tried anew by a call with more time.
@@ -188,10 +202,12 @@ def main() -> int:
     parser.add_argument("sdists", type=Path)
     parser.add_argument("state", type=Path)
     parser.add_argument("--seconds", type=float, default=LONGEST)
+    parser.add_argument("--only", choices=ORDERS, help="this package alone")
     parser.add_argument("--no-baselines", action="store_true", help="stop when our wheels are built")
     args = parser.parse_args()
     bench = Bench(args.sdists, args.state, args.seconds)
-    finished = bench.run(baselines=not args.no_baselines)
+    names = [args.only] if args.only else list(ORDERS)
+    finished = bench.run(names, baselines=not args.no_baselines, gpu=bool(shutil.which("nvidia-smi")))
     print(json.dumps({"cores": bench.cores, **bench.report}, indent=2))
     if bench.failed:
         sys.exit(f"Failed: {', '.join(sorted(bench.failed))}.")

@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -149,6 +150,19 @@ def test_other_gpus_kernels_are_cut_only_from_a_release_that_can_run_on_no_other
     assert ("if constexpr" in dockerfile(made.filled.plan)) == is_cut
 
 
+@pytest.mark.parametrize("source", [{"spec": "megablocks"}, {"git": "https://h.example/a/megablocks.git"}])
+def test_a_recipe_mends_a_source_before_its_entry_does(planned, tmp_path, source):
+    made = planned(extensions=[{**source, "no_deps": True, "patches": "late.patch", "prepare": "cat csrc/* >seen"}])
+    [stage] = (stage for stage in made.filled.plan.stages if stage.name == "wheel-megablocks")
+    words = shlex.split(" ".join(stage.steps[-1].commands[-1]))
+    lines = [word.partition("=")[2] for word in words if word.startswith("--prepare=")]
+    (tmp_path / "csrc").mkdir()
+    for name, left in (("other.h", "Sum(n, stream,\n\t debug_synchronous);"), ("cumsum.h", "Sum(n, stream);")):
+        (tmp_path / "csrc" / name).write_text("Sum(n, stream,\n\t debug_synchronous);")
+        subprocess.run(["bash", "-ec", "\n".join(lines)], cwd=tmp_path, check=True)
+        assert (tmp_path / "seen").read_text().startswith(left)
+
+
 @pytest.mark.parametrize(
     ("entry", "more", "source"),
     [
@@ -190,5 +204,20 @@ def test_the_benchmark_goes_on_after_a_failure_and_begins_no_baseline_that_would
     for seconds, begun in ((200, []), (400, ["causal-conv1d"])):
         bench = module["Bench"](tmp_path, tmp_path, seconds)
         bench.ours, bench.baseline = ours, calls.append
-        bench.run(baselines=True)
+        bench.run(module["ORDERS"], baselines=True, gpu=False)
         assert (bench.failed, calls) == ({"flash-attn"}, begun)
+
+
+def test_the_benchmark_owes_a_wheel_its_check_on_the_gpu_before_any_baseline(tmp_path):
+    module, calls = runpy.run_path(str(Path(__file__).parents[2] / "bench/extensions.py")), []
+
+    def check(name):
+        calls.append("check")
+        bench.report[name]["agrees_with_torch"] = True
+
+    for seconds, begun in ((5, []), (400, ["check", "flash-attn"])):
+        bench = module["Bench"](tmp_path, tmp_path, seconds)
+        bench.report["flash-attn"].update(built=True, ours=100)
+        bench.check, bench.baseline = check, calls.append
+        assert not bench.run(["flash-attn"], baselines=True, gpu=True)
+        assert calls == begun
