@@ -181,6 +181,7 @@ class PackageNeed(Fact):
     declared: Flag = False
     other: Name = ""
     needs: Range = ""
+    through: Name = ""
     same_as_torch: Flag = False
     fault: Text = ""
     advice: Text = ""

@@ -104,5 +104,10 @@ explain_conflict() {
     done
   done < <(sed -En 's/.*The user requested \(constraint\) ([[:alnum:]_.-]+).*/\1/p' "$1" | sort -u)
   [[ -z $causes ]] || fail "$causes. Ask for what fits that, or lift it with \`unpin: [$names]\`."
+  # pip goes back through old releases, and may stop at one for a reason of its own. What uv lacked, the base may have.
+  if [[ ${no_solution:-} && ! $no_solution =~ not\ found|no\ version ]] && grep -q 'looking at multiple versions' "$1" &&
+    ! grep -q ResolutionImpossible "$1"; then
+    fail "pip stopped in its search for versions that fit. uv had found none:"$'\n'"$no_solution"
+  fi
   exit 1
 }

@@ -66,19 +66,31 @@ run_uv() {
   return $status
 }
 
+would_install() { UV_NO_CONFIG=1 pinned_uv "$@" --dry-run 2>&1 | sed -En 's/^ \+ ([^= ]+).*/\1/p'; }
+
 # uv sees one folder of packages, and would put a second copy of one that lies elsewhere, as apt's do, before it.
 would_shadow() {
-  local others
-  others=$(cd / && python -c 'import importlib.metadata as m, re, sysconfig
-names = lambda found: {re.sub(r"[-_.]+", "-", d.metadata["Name"] or "").lower() for d in found}
-own = [sysconfig.get_path(name) for name in ("purelib", "platlib")]
-print("\n".join(names(m.distributions()) - names(m.distributions(path=own))))') || return 0
-  [[ -n $others ]] && pinned_uv "$@" --dry-run 2>&1 | sed -En 's/^ \+ ([^= ]+).*/\1/p' | grep -Fx "$others" >/dev/null
+  (cd / && python -c 'import importlib.metadata as m, re, sysconfig
+name = lambda d: re.sub(r"[-_.]+", "-", d.metadata["Name"] or "").lower()
+own = set(map(name, m.distributions(path=[sysconfig.get_path(key) for key in ("purelib", "platlib")])))
+for key, d in {name(d): d for d in reversed(list(m.distributions())) if name(d) not in own}.items():
+    print(key, d.version, sep="==")') >"$scratch/elsewhere.txt" || return 0
+  [[ -s $scratch/elsewhere.txt ]] &&
+    would_install "$@" | grep -Fxf <(cut -d= -f1 "$scratch/elsewhere.txt") >"$scratch/shadowed.txt"
+}
+
+# pip cannot override a pin, so uv then stays the installer if those packages will do as they are. Adds to `uv_options`.
+can_leave_alone() {
+  local beside excludes=--excludes=$scratch/shadowed.txt
+  [[ -s $scratch/overrides.txt && -s $scratch/shadowed.txt ]] || return 1
+  grep -f <(sed 's/.*/^&==/' "$scratch/shadowed.txt") "$scratch/elsewhere.txt" >"$scratch/as-they-are.txt"
+  beside=$(would_install "$@" "--constraints=$scratch/as-they-are.txt" | grep -vFxf "$scratch/shadowed.txt") &&
+    [[ $beside == "$(would_install "$@" "$excludes")" ]] && uv_options+=("$excludes")
 }
 
 # uv pip install ARGUMENT...: installs what pip would. Where uv is not at hand, cannot know that, or fails, pip does it.
 uv() {
-  local uv_options uv_constraints=() compile=--compile-bytecode
+  local uv_options uv_constraints=() compile=--compile-bytecode no_solution=''
   drop_dead_index
   rebuild_local_packages
   if fetch_uv && take_pips_settings; then
@@ -86,11 +98,13 @@ uv() {
     uv_options+=("${uv_constraints[@]}" --no-sources "$compile")
     [[ ! -s $scratch/overrides.txt ]] || uv_options+=("--overrides=$scratch/overrides.txt")
     UV_NO_CONFIG=1 when_resolving give_way run_uv "$@" "${uv_options[@]}"
-    if ! UV_NO_CONFIG=1 would_shadow "$@" "${uv_options[@]}" &&
+    if { ! would_shadow "$@" "${uv_options[@]}" || can_leave_alone "$@" "${uv_options[@]}"; } &&
       UV_NO_CONFIG=1 pinned_uv "$@" "${uv_options[@]}" 2>&1 | tee "$scratch/pip.log"; then
       when_resolving record "${@:2}"
       return
     fi
+    # shellcheck disable=SC2034  # for explain_conflict
+    no_solution=$(sed -n '/No solution found/,$p' "$scratch/pip.log" 2>/dev/null | sed '1d; /^ *\(hint:\|$\)/d' | tail -n 8) || true
   fi
   echo "pip installs this, in place of uv."
   pip "${@:2}"

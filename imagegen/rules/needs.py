@@ -47,7 +47,7 @@ def _rows(entry: Listed, case: Case) -> Iterator[PackageNeed]:
             and (not row.when or entry.words.intersection(row.when))
             and not entry.words.intersection(row.unless)
             and (entry.builds or not row.building)
-            and not (row.declared and (entry.no_deps or row.other in unpinned_in(case)))
+            and not (row.declared and (entry.no_deps or (row.through or row.other) in unpinned_in(case)))
         ):
             yield row
 
@@ -107,6 +107,8 @@ def unmet(entry: Listed, others: Sequence[Listed], case: Case) -> Iterator[Flaw]
             yield from _of_the_image(entry, row, case)
         for other in (other for other in others if other.source.name == row.other):
             version = other.source.version
+            if row.through and (other.no_deps or not (other.builds or other.source.exact)):
+                continue  # its dependencies are not installed, or it may be an older one of the base's
             if not row.needs:
                 yield _flaw(entry, row, case, f"does not go with {shown(other.text)}")
             elif version != NEWEST and not accepts(SpecifierSet(row.needs), version):

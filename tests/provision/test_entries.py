@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.traits import builds, write_repository  # noqa: F401
+from support.traits import builds, write_repository, write_sdist  # noqa: F401
 from support.wheels import serving, write_wheel
 
 pytestmark = pytest.mark.engine
@@ -53,6 +53,34 @@ def test_uv_puts_no_second_copy_before_a_package_of_the_system(builds, tiny_base
     builds.wheel("toy_needs", "1", ["setuptools"])
     builds.build(tiny_base, host={}, family="cpu", torch="base", pip="toy_needs")
     assert builds.python("import setuptools; print(setuptools.__file__)").startswith("/usr/lib/python3/")
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize(("bound", "code"), [(">=60", 0), (">=70", 1)])
+def test_an_override_holds_beside_a_package_of_the_system_that_will_do(builds, tiny_base, bound, code):
+    for version in "12":
+        builds.wheel("toy_shared", version)
+        builds.wheel(f"toy_wants{version}", "1", [f"toy_shared=={version}", f"setuptools{bound}"])
+    settings = {"family": "cpu", "torch": "base", "pip": ["toy_wants1", "toy_wants2"], "overrides": "toy_shared==2"}
+    said = builds.build(tiny_base, code=code, host={}, **settings)
+    if code:
+        assert "ResolutionImpossible" in said and "uv had found none" not in said
+    else:
+        assert toys(builds) == {"wants1=1", "wants2=1", "shared=2"}
+        assert builds.python("import setuptools; print(setuptools.__file__)").startswith("/usr/lib/python3/")
+
+
+@pytest.mark.rig
+def test_a_conflict_is_named_when_pip_stops_at_an_old_release_of_something_else(builds, tiny_base):
+    for version in "12":
+        builds.wheel("toy_shared", version)
+        builds.wheel(f"toy_wants{version}", "1", [f"toy_shared=={version}"])
+    builds.wheel("toy_aside", "2")
+    write_sdist(builds.wheelhouse, "toy_aside", "raise SystemExit('a placeholder')")
+    builds.wheel("toy_top", "1", ["toy_aside", "toy_wants1", "toy_wants2"])
+    said = builds.build(tiny_base, code=1, host={}, family="cpu", torch="base", extensions=[{"spec": "toy_top"}])
+    _, _, cause = said.partition("uv had found none:")
+    assert "toy-shared==1" in cause and "toy-shared==2" in cause, said
 
 
 def test_requirements_files_as_people_write_them(builds, project, tiny_base, tmp_path):

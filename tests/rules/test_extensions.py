@@ -77,6 +77,8 @@ REFUSED = [
     (f"{CUDA}, extensions: '{APEX}@25.04', env: {{APEX_CUDA_EXT: 1}}", "package-needs", "before the tag 25.09"),
     (f"{OLD}, {ON_124}, extensions: '{APEX}', env: {{APEX_CUDA_EXT: 1}}", "package-needs", "the base has 12.4"),
     (f"{CUDA_13}, extensions: '{APEX}@25.09', env: {{APEX_CUDA_EXT: 1}}", "package-needs", "nvcc <13"),
+    (f"{CUDA_13}, extensions: [transformer-engine, mamba-ssm]", "package-needs", "transformer-engine<2.20"),
+    (f"{CUDA_13}, extensions: [mamba-ssm==2.3.2.post1, transformer-engine-torch]", "package-needs", "mamba-ssm==2.3.1"),
     (f"{CUDA}, gpus: H100, extensions: megablocks", "package-needs", "Use torch 2.7.0"),
     (f"{NGC}, gpus: H100, extensions: 'git+https://h.example/a/megablocks'", "package-needs", "torch_variant"),
     (f"{NGC}, extensions: xformers==0.0.32.post2", "package-needs", "xformers==0.0.31.post1"),
@@ -276,3 +278,18 @@ def test_an_override_decides_which_release_is_judged(project):
     matrix = f"{{{CUDA}, gpus: B200, extensions: flash-attn==%s, overrides: flash-attn==%s}}"
     [refused], [taken] = (images(project, matrix % pair) for pair in (("2.8.3", "2.6.3"), ("2.6.3", "2.8.3")))
     assert ([finding.rule for finding in refused.findings], taken.findings) == (["package-gpu"], ())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "extensions: [transformer-engine, mamba-ssm==2.3.1]",
+        "extensions: [transformer-engine, mamba-ssm], overrides: apache-tvm-ffi>=0.1.11",
+        "extensions: [transformer-engine, {spec: mamba-ssm, no_deps: true}]",
+        "extensions: [{spec: transformer-engine, no_deps: true}, mamba-ssm]",
+        "extensions: [transformer-engine==2.19.0, mamba-ssm]",
+        "extensions: mamba-ssm, pip: 'transformer-engine[pytorch]'",
+    ],
+)
+def test_two_packages_are_not_refused_for_a_dependency_that_is_settled_or_may_never_be_asked_for(settings):
+    assert judged(f"{CUDA_13}, {settings}").verdict == "ok"

@@ -7,6 +7,7 @@ sources:
   hopper: hopper/setup.py and README.md of Dao-AILab/flash-attention, at v2.8.3 and main
   engine-readme: README.rst and docs/installation.rst of NVIDIA/TransformerEngine
   engine-flash: transformer_engine/pytorch/attention/ in the wheels of transformer-engine
+  tvm-ffi: PKG-INFO in the sdists of mamba-ssm and transformer-engine-torch, and the wheels of nvidia-cudnn-frontend
   apex-setup: setup.py of NVIDIA/apex, at the tags 25.04 to 25.09 and main of July 2026
   deep-ep: setup.py and README.md of deepseek-ai/DeepEP, at v1.2.1 and main of July 2026
 
@@ -100,6 +101,16 @@ package_needs:
   mamba-ssm-triton:
     {package: mamba-ssm, versions: ">=2.3.2,<=2.3.2", declared: true, other: triton, needs: ">=3.5",
      symptom: "pip would find no solution, since torch pins its triton.", source: PKG-INFO in its sdist}
+  mamba-ssm-engine:
+    {package: mamba-ssm, versions: ">=2.3.2,<=2.3.2", building: true, declared: true, other: transformer-engine,
+     needs: <2.20, through: apache-tvm-ffi, source: tvm-ffi,
+     symptom: "After both had compiled, pip would find no apache-tvm-ffi that suits it and nvidia-cudnn-frontend.",
+     advice: "take transformer-engine<2.20, or settle apache-tvm-ffi in `overrides`"}
+  mamba-ssm-engine-torch:
+    {package: mamba-ssm, versions: ">=2.3.2,<=2.3.2", building: true, declared: true, other: transformer-engine-torch,
+     needs: <2.20, through: apache-tvm-ffi, source: tvm-ffi,
+     symptom: "After both had compiled, pip would find no apache-tvm-ffi that suits it and nvidia-cudnn-frontend.",
+     advice: "take transformer-engine-torch<2.20, or settle apache-tvm-ffi in `overrides`"}
   mamba-ssm-extra:
     {package: mamba-ssm, when: [causal-conv1d], building: true, severity: warning, source: mamba-setup,
      fault: brings causal-conv1d through an extra, advice: "remove that extra, and list causal-conv1d in `extensions`",
