@@ -51,6 +51,7 @@ RIG_install := tests/installing
 RIG_import := tests/starter/importer
 RIG_packages := tests/building/test_private_git.py tests/lock tests/provision/test_stock_torch.py tests/provision/test_entries.py
 RIG_wheels := tests/building/test_wheels.py tests/building/test_wheels_rig.py tests/provision/test_wheel_cache.py
+RIG_recipes := tests/building/test_recipes_rig.py
 RIG_slim := tests/provision/test_final_runtime.py
 RIG_families := tests/families tests/provision/test_vendor_traits.py tests/provision/test_kept_torch.py
 RIG_images := tests/images

@@ -181,7 +181,8 @@ class PackageNeed(Fact):
     declared: Flag = False
     other: Name = ""
     needs: Range = ""
-    through: Name = ""
+    among: Range = ""
+    through: Words = ()
     same_as_torch: Flag = False
     fault: Text = ""
     advice: Text = ""

@@ -36,7 +36,7 @@ _SCALARS = {
     "build_requires": (r"[A-Za-z0-9][ -~]*", "a requirement"),
     "origins": (r"index|git|path|sdist", "index, git, path or sdist"),
     "accelerator": (r"cpu|cuda|rocm|npu", "cpu, cuda, rocm or npu"),
-    "where": (r"cpu|cuda|rocm|npu|ngc", "cpu, cuda, rocm, npu or ngc"),
+    "where": (r"cpu|cuda|rocm|npu|ngc|stock", "cpu, cuda, rocm, npu, ngc or stock"),
     "severity": (r"error|warning|note", "error, warning or note"),
     "gb_per_job": (r"[1-9]\d{0,3}", "a whole number of gigabytes"),
     "base": (r"[\w{][\w.:/@{}-]*", "an image reference, with {names} for its parts"),

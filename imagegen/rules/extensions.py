@@ -81,7 +81,7 @@ def package_gpu(case: Case) -> Flaws:
 
 
 def _outgrown(entry: Listed, case: Case) -> Flaws:
-    """Only its compiled module is imported, so the image's test would not notice."""
+    """The image's test would notice only after the compile, and not at all where that import needs a GPU."""
     for row in case.on.catalog.package_pairs.values():
         if entry.builds and row.package == entry.source.name and within(entry.source.version, row.versions):
             bounds = bounds_by_name(case).get(row.other)

@@ -39,6 +39,7 @@ def _rows(entry: Listed, case: Case) -> Iterator[PackageNeed]:
     package = on.catalog.packages.get(source.name)
     whole = package.part_of if package and package.compiles else ""
     places = {on.plan.stack.accelerator, *(["ngc"] if on.plan.brought and "ngc" in on.versions else [])}
+    places |= {"stock"} if on.plan.stack.accelerator == "cuda" and not on.plan.brought else set()
     for row in (*rows.get(source.name, ()), *rows.get(whole, ())):
         if (
             within(source.version, row.versions)
@@ -47,7 +48,8 @@ def _rows(entry: Listed, case: Case) -> Iterator[PackageNeed]:
             and (not row.when or entry.words.intersection(row.when))
             and not entry.words.intersection(row.unless)
             and (entry.builds or not row.building)
-            and not (row.declared and (entry.no_deps or (row.through or row.other) in unpinned_in(case)))
+            and not (row.declared and (entry.no_deps or (not row.through and row.other in unpinned_in(case))))
+            and not (row.through and unpinned_in(case).intersection(row.through))
         ):
             yield row
 
@@ -118,6 +120,8 @@ def unmet(entry: Listed, others: Sequence[Listed], case: Case) -> Iterator[Flaw]
 
 def _of_the_image(entry: Listed, row: PackageNeed, case: Case) -> Iterator[Flaw]:
     own, vary = _own(row.other, case)
+    if own and not within(own, row.among):
+        return
     what, needs = _SPELT.get(row.other, f"{row.other} "), row.needs
     if row.same_as_torch:
         built = torch_cuda(case.on.plan)

@@ -9,20 +9,24 @@ import pytest
 from imagegen.host.pip_config import pip_settings
 
 pytestmark = pytest.mark.rig
-BASE = "imagegen-test/ngc:4"
 
 
-@pytest.fixture
-def stand_in(docker, base_image):
-    if not docker("image", "ls", "--quiet", BASE):
+def built_stand_in(docker, base_image, tag, **versions):
+    if not docker("image", "ls", "--quiet", tag):
         bundle = pip_settings().get("cert")
         certificates = [f"--secret=id=ca_bundle,src={bundle}", "--build-arg=PIP_CERT=/run/secrets/ca_bundle"]
         # STAND_IN_WHEELS may name a folder with the large wheels, to spare their download.
         wheels = os.environ.get("STAND_IN_WHEELS", "docker-image://scratch")
-        options = [f"--build-arg=BASE={base_image}", f"--build-context=wheels={wheels}", "--network=host"]
-        options += [*(certificates if bundle else ()), "--output=type=docker,compression=zstd,compression-level=1"]
-        docker("buildx", "build", *options, "--tag", BASE, Path(__file__).parents[1] / "stand_ins/ngc")
-    return BASE
+        options = [f"--build-arg={name}={value}" for name, value in {"BASE": base_image, **versions}.items()]
+        options += [f"--build-context=wheels={wheels}", "--network=host", *(certificates if bundle else ())]
+        options.append("--output=type=docker,compression=zstd,compression-level=1")
+        docker("buildx", "build", *options, "--tag", tag, Path(__file__).parents[1] / "stand_ins/ngc")
+    return tag
+
+
+@pytest.fixture
+def stand_in(docker, base_image):
+    return built_stand_in(docker, base_image, "imagegen-test/ngc:5")
 
 
 OPTIMIZERS = {"cpu_adam", "cpu_adagrad", "cpu_lion", "fused_adam", "fused_lamb", "fused_lion"}

@@ -15,6 +15,7 @@ CATALOG = load_catalog()
 OLD = "family: cuda, cuda: 12.1, torch: 2.3.1"
 CUDA = "family: cuda, cuda: 12.8, torch: 2.8.0"
 CUDA_13 = "family: cuda, cuda: 13.0, torch: 2.10.0"
+CUDA_12 = "family: cuda, cuda: 12.8, torch: 2.10.0"
 NEWEST = "family: cuda, cuda: 13.0, torch: 2.14.0"
 NGC = "family: ngc, ngc: 25.06"
 ROCM = "family: rocm, rocm: 7.0, torch: 2.8.0"
@@ -77,9 +78,14 @@ REFUSED = [
     (f"{CUDA}, extensions: '{APEX}@25.04', env: {{APEX_CUDA_EXT: 1}}", "package-needs", "before the tag 25.09"),
     (f"{OLD}, {ON_124}, extensions: '{APEX}', env: {{APEX_CUDA_EXT: 1}}", "package-needs", "the base has 12.4"),
     (f"{CUDA_13}, extensions: '{APEX}@25.09', env: {{APEX_CUDA_EXT: 1}}", "package-needs", "nvcc <13"),
-    (f"{CUDA_13}, extensions: [transformer-engine, mamba-ssm]", "package-needs", "transformer-engine<2.20"),
-    (f"{CUDA_13}, extensions: [mamba-ssm==2.3.2.post1, transformer-engine-torch]", "package-needs", "mamba-ssm==2.3.1"),
+    (f"{CUDA_12}, extensions: [transformer-engine, mamba-ssm]", "package-needs", "transformer-engine<2.20"),
+    (f"{CUDA_12}, extensions: [mamba-ssm==2.3.2.post1, transformer-engine-torch]", "package-needs", "mamba-ssm==2.3.1"),
+    (f"{CUDA_13}, extensions: transformer-engine", "package-needs", "transformer-engine==2.12.0"),
+    (f"{CUDA_13}, pip: 'transformer-engine[pytorch]==2.13.0'", "package-needs", "nvidia-cublas>=13.2"),
+    (f"{CUDA}, extensions: transformer-engine==2.18.0", "package-needs", "NCCL before 2.29"),
+    ("family: ngc, ngc: 24.08, extensions: transformer-engine==2.17.1", "package-needs", "NCCL >=2.29"),
     (f"{CUDA}, gpus: H100, extensions: megablocks", "package-needs", "Use torch 2.7.0"),
+    (f"{CUDA}, gpus: H100, extensions: megablocks==0.9.0", "package-needs", "add stanford-stk"),
     (f"{NGC}, gpus: H100, extensions: 'git+https://h.example/a/megablocks'", "package-needs", "torch_variant"),
     (f"{NGC}, extensions: xformers==0.0.32.post2", "package-needs", "xformers==0.0.31.post1"),
     (f"{CUDA}, gpus: H100, extensions: [grouped_gemm, nv-grouped-gemm]", "package-needs", "Remove one"),
@@ -125,7 +131,7 @@ DOUBTED = [
 ]
 REMARKED = [
     (f"family: cuda, cuda: 11.8, torch: 2.3.1, {ON_124}, pip: {{spec: k, env: {{A: 1}}}}", "cuda-compiler", "If k has"),
-    (f"{CUDA}, extensions: [transformer-engine==2.18.0, flash-attn]", "package-needs", "flash-attn>=2.1.1,<=2.8.3"),
+    (f"{CUDA}, extensions: [transformer-engine==2.16.1, flash-attn]", "package-needs", "flash-attn>=2.1.1,<=2.8.3"),
     (f"{CUDA}, extensions: mamba-ssm==2.2.5", "package-needs", "Add transformers<5"),
     (f"{CUDA}, extensions: 'mamba-ssm[causal_conv1d]==2.3.1'", "package-needs", "list causal-conv1d"),
     (f"{CUDA}, extensions: [flash-attn, plain], pip: flash-attn", "needs-torch-to-build", "`extensions`"),
@@ -292,4 +298,20 @@ def test_an_override_decides_which_release_is_judged(project):
     ],
 )
 def test_two_packages_are_not_refused_for_a_dependency_that_is_settled_or_may_never_be_asked_for(settings):
-    assert judged(f"{CUDA_13}, {settings}").verdict == "ok"
+    assert judged(f"{CUDA_12}, {settings}").verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        f"{CUDA_12}, extensions: transformer-engine",
+        f"{CUDA_13}, extensions: transformer-engine==2.12.0",
+        f"{CUDA_13}, extensions: transformer-engine, overrides: nvidia-cublas>=13.2",
+        f"{CUDA_13}, extensions: 'git+https://h.example/NVIDIA/TransformerEngine.git@v2.18'",
+        "family: cuda, cuda: 13.2, torch: 2.13.0, extensions: transformer-engine==2.18.0",
+        f"{CUDA}, extensions: transformer-engine==2.18.0, overrides: nvidia-nccl-cu12>=2.29",
+        "family: ngc, ngc: 26.02, extensions: transformer-engine==2.18.0",
+    ],
+)
+def test_transformer_engine_passes_where_its_libraries_are_new_enough(matrix):
+    assert (image := judged(matrix)).verdict == "ok", image.findings

@@ -8,6 +8,7 @@ sources:
   engine-readme: README.rst and docs/installation.rst of NVIDIA/TransformerEngine
   engine-flash: transformer_engine/pytorch/attention/ in the wheels of transformer-engine
   tvm-ffi: PKG-INFO in the sdists of mamba-ssm and transformer-engine-torch, and the wheels of nvidia-cudnn-frontend
+  engine-core: the symbols in the wheels of transformer-engine-cu12 and -cu13, cuBLAS and NCCL
   apex-setup: setup.py of NVIDIA/apex, at the tags 25.04 to 25.09 and main of July 2026
   deep-ep: setup.py and README.md of deepseek-ai/DeepEP, at v1.2.1 and main of July 2026
 
@@ -103,14 +104,14 @@ package_needs:
      symptom: "pip would find no solution, since torch pins its triton.", source: PKG-INFO in its sdist}
   mamba-ssm-engine:
     {package: mamba-ssm, versions: ">=2.3.2,<=2.3.2", building: true, declared: true, other: transformer-engine,
-     needs: <2.20, through: apache-tvm-ffi, source: tvm-ffi,
+     needs: <2.20, through: [apache-tvm-ffi], source: tvm-ffi,
      symptom: "After both had compiled, pip would find no apache-tvm-ffi that suits it and nvidia-cudnn-frontend.",
-     advice: "take transformer-engine<2.20, or settle apache-tvm-ffi in `overrides`"}
+     advice: "take transformer-engine<2.20"}
   mamba-ssm-engine-torch:
     {package: mamba-ssm, versions: ">=2.3.2,<=2.3.2", building: true, declared: true, other: transformer-engine-torch,
-     needs: <2.20, through: apache-tvm-ffi, source: tvm-ffi,
+     needs: <2.20, through: [apache-tvm-ffi], source: tvm-ffi,
      symptom: "After both had compiled, pip would find no apache-tvm-ffi that suits it and nvidia-cudnn-frontend.",
-     advice: "take transformer-engine-torch<2.20, or settle apache-tvm-ffi in `overrides`"}
+     advice: "take transformer-engine-torch<2.20"}
   mamba-ssm-extra:
     {package: mamba-ssm, when: [causal-conv1d], building: true, severity: warning, source: mamba-setup,
      fault: brings causal-conv1d through an extra, advice: "remove that extra, and list causal-conv1d in `extensions`",
@@ -159,6 +160,17 @@ package_needs:
   transformer-engine-2.21-cudnn:
     {package: transformer-engine, versions: ">=2.21", where: [cuda], other: cudnn, needs: ">=9.12",
      symptom: Its import checks that., source: the wheel of transformer-engine 2.21.0}
+  transformer-engine-cublas:
+    {package: transformer-engine, versions: ">=2.13", origins: [index], other: cuda, among: ">=13", needs: ">=13.1",
+     through: [nvidia-cublas], symptom: "Its kernels for CUDA 13 need cuBLAS 13.2, and with an older one its import fails.",
+     advice: "put nvidia-cublas>=13.2 in `overrides`", source: engine-core}
+  transformer-engine-nccl:
+    {package: transformer-engine, versions: ">=2.17,<2.19", origins: [index], other: nccl, needs: ">=2.29",
+     through: [nvidia-nccl-cu12, nvidia-nccl-cu13], symptom: With an older one its import fails., source: engine-core}
+  transformer-engine-torchs-nccl:
+    {package: transformer-engine, versions: ">=2.17,<2.19", origins: [index], where: [stock], other: torch, needs: ">=2.12",
+     through: [nvidia-nccl-cu12, nvidia-nccl-cu13], source: engine-core,
+     symptom: "An older torch brings an NCCL before 2.29, with which its import fails."}
   transformer-engine-rocm:
     {package: transformer-engine, origins: [index], where: [rocm], building: true, fault: is NVIDIA's build for CUDA,
      symptom: Its setup would stop., advice: "take AMD's fork, as {git: https://github.com/ROCm/TransformerEngine.git}",
@@ -265,16 +277,20 @@ package_needs:
      advice: take a fork for ROCm from its repository, source: megablocks-setup}
   megablocks-0.6-torch:
     {package: megablocks, versions: ==0.6.1, declared: true, other: torch, needs: ">=2.4.0,<2.4.1",
-     symptom: pip would find no solution., advice: "lift its pin with no_deps: true", source: megablocks-setup}
+     symptom: pip would find no solution., source: megablocks-setup,
+     advice: "lift its pin with no_deps: true, and add stanford-stk==0.7.1 to `pip`"}
   megablocks-0.7-torch:
     {package: megablocks, versions: ==0.7.0, declared: true, other: torch, needs: ">=2.5.1,<2.5.2",
-     symptom: pip would find no solution., advice: "lift its pin with no_deps: true", source: megablocks-setup}
+     symptom: pip would find no solution., source: megablocks-setup,
+     advice: "lift its pin with no_deps: true, and add stanford-stk==0.7.1 to `pip`"}
   megablocks-0.8-torch:
     {package: megablocks, versions: ">=0.8,<0.10", declared: true, other: torch, needs: ">=2.6.0,<2.6.1",
-     symptom: pip would find no solution., advice: "lift its pin with no_deps: true", source: megablocks-setup}
+     symptom: pip would find no solution., source: megablocks-setup,
+     advice: "lift its pin with no_deps: true, and add stanford-stk==0.7.1 to `pip`"}
   megablocks-0.10-torch:
     {package: megablocks, versions: ==0.10.0, declared: true, other: torch, needs: ">=2.7.0,<2.7.1",
-     symptom: pip would find no solution., advice: "lift its pin with no_deps: true", source: megablocks-setup}
+     symptom: pip would find no solution., source: megablocks-setup,
+     advice: "lift its pin with no_deps: true, and add stanford-stk==0.7.1 to `pip`"}
 
   deep-ep-unsigned:
     {package: deep-ep, origins: [index], fault: is an sdist that names no author or home page, severity: warning,

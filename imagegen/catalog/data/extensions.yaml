@@ -143,10 +143,10 @@ recipes:
     passes: ["MAMBA_*_BUILD", MAMBA_FORCE_CXX11_ABI, MAMBA_LOCAL_VERSION]
     archs: [7.5, 8.0, 9.0, 10.0, 11.0, 12.0]
     in_parts: true
-    imports: [selective_scan_cuda]
+    imports: [selective_scan_cuda, mamba_ssm]
     prebuilt: ["https://github.com/state-spaces/mamba/releases/download/v{version}/mamba_ssm-{version}+cu{cuda_major}torch{torch}cxx11abi{abi}-{python_tag}-{python_tag}-linux_{machine}.whl"]
     source: [mamba-setup, "setup.py of state-spaces/mamba, main of July 2026"]
-    note: Importing mamba_ssm sets up triton's autotuner, which may ask for a GPU.
+    note: Importing mamba_ssm sets up triton's autotuner. Where that asks for a GPU, the test skips it.
   mamba-ssm-volta: {package: mamba-ssm, versions: <2.3.2, archs: [7.0, 7.5, 8.0, 9.0, 10.0, 11.0, 12.0], source: mamba-setup}
   mamba-ssm-2.2.5: {package: mamba-ssm, versions: <2.2.6, archs: [7.0, 8.0, 9.0, 10.0], source: mamba-setup}
   mamba-ssm-2.2.4: {package: mamba-ssm, versions: <2.2.5, archs: [7.0, 8.0, 9.0], prebuilt: [], source: mamba-setup}
@@ -224,7 +224,7 @@ recipes:
     {package: apex, accelerator: cuda, when: {APEX_CUDA_EXT: 1}, imports: [apex, amp_C, fused_layer_norm_cuda],
      source: setup.py of NVIDIA/apex}
 
-  megablocks: {no_download: {}, imports: [megablocks_ops], source: megablocks-setup}
+  megablocks: {no_download: {}, imports: [megablocks_ops, megablocks], source: megablocks-setup}
   megablocks-cub:
     package: megablocks
     accelerator: cuda
