@@ -1,6 +1,6 @@
 """The wheel builder against plain `pip wheel`, on causal-conv1d and flash-attn, for sm_90.
 
-    python bench/extensions.py SDISTS STATE [--seconds 570] [--only NAME] [--no-baselines]
+    python bench/extensions.py SDISTS STATE [--seconds 570] [--only NAME] [--no-check] [--no-baselines]
 
 SDISTS is a folder with their source releases. Each call goes on from what STATE holds, stops after --seconds, and exits
 with 3 while work is left, or 1 after a failure. It needs no engine or index: only nvcc, a CUDA torch below 2.14,
@@ -203,11 +203,13 @@ def main() -> int:
     parser.add_argument("state", type=Path)
     parser.add_argument("--seconds", type=float, default=LONGEST)
     parser.add_argument("--only", choices=ORDERS, help="this package alone")
+    parser.add_argument("--no-check", action="store_true", help="for a machine whose GPU is not an sm_90")
     parser.add_argument("--no-baselines", action="store_true", help="stop when our wheels are built")
     args = parser.parse_args()
     bench = Bench(args.sdists, args.state, args.seconds)
     names = [args.only] if args.only else list(ORDERS)
-    finished = bench.run(names, baselines=not args.no_baselines, gpu=bool(shutil.which("nvidia-smi")))
+    gpu = bool(shutil.which("nvidia-smi")) and not args.no_check
+    finished = bench.run(names, baselines=not args.no_baselines, gpu=gpu)
     print(json.dumps({"cores": bench.cores, **bench.report}, indent=2))
     if bench.failed:
         sys.exit(f"Failed: {', '.join(sorted(bench.failed))}.")

@@ -27,7 +27,7 @@ ENV PATH="${PATH}:/usr/local/Ascend/cann-9.0.0/bin:/usr/local/Ascend/cann-9.0.0/
 ENV PYTHONPATH="/usr/local/Ascend/cann-9.0.0/python/site-packages:/usr/local/Ascend/cann-9.0.0/opp/built-in/op_impl/ai_core/tbe${PYTHONPATH:+:}${PYTHONPATH}"
 ENV LD_LIBRARY_PATH="/usr/local/Ascend/cann-9.0.0/lib64:/usr/local/Ascend/cann-9.0.0/lib64/plugin/opskernel:/usr/local/Ascend/cann-9.0.0/lib64/plugin/nnengine:/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver${LD_LIBRARY_PATH:+:}${LD_LIBRARY_PATH}"
 ENV IMAGEGEN_VENDOR_SCRIPTS=/usr/local/Ascend/ascend-toolkit/set_env.sh:/usr/local/Ascend/cann/set_env.sh:/usr/local/Ascend/cann-9.0.0/share/info/ascendnpu-ir/bin/set_env.sh:/usr/local/Ascend/nnal/atb/set_env.sh:/usr/local/Ascend/tfplugin/set_env.sh
-RUN --mount=type=bind,from=imagegen,source=site-8b94917cc392.sh,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
     --mount=type=secret,id=host --mount=type=secret,id=ca_bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     bash /run/site build_env 'export TORCH_DEVICE_BACKEND_AUTOLOAD="0"' \
@@ -39,14 +39,14 @@ RUN --mount=type=bind,from=imagegen,source=site-8b94917cc392.sh,target=/run/site
 # Stops if the base is not what the matrix was checked against.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-f1214118ce09.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
     bash /run/site provision check-base cann=9.0 python=3.11 os=ubuntu22.04 \
         --strict-for=quay.io/ascend/cann:9.0.0-910b-ubuntu22.04-py3.11 --variant=cpu
 
 # Installs torch.
 FROM system AS framework
 COPY --from=check-base /etc/imagegen/ /etc/imagegen/
-RUN --mount=type=bind,from=imagegen,source=site-8b94917cc392.sh,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site \
     --mount=type=bind,from=wheelhouse,target=/run/imagegen/wheelhouse \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
     --mount=type=secret,id=host --mount=type=secret,id=ca_bundle --mount=type=secret,id=netrc,target=/root/.netrc \
@@ -57,7 +57,7 @@ RUN --mount=type=bind,from=imagegen,source=site-8b94917cc392.sh,target=/run/site
 
 # Writes constraints.txt, which keeps pip from replacing torch.
 FROM framework AS check-framework
-RUN --mount=type=bind,from=imagegen,source=provision-f1214118ce09.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
     bash /run/site provision check-framework torch torch-npu torchvision torchaudio triton --variant=cpu \
         --index=https://download.pytorch.org/whl/cpu \
  && bash /run/site record_atb_option
@@ -73,7 +73,7 @@ ENV IMAGEGEN_VENDOR=ascend
 ENV IMAGEGEN_FRAMEWORK=torch
 ENV IMAGEGEN_CHIP=910b
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-4687903e256e.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-dd3d5f813967.zip,target=/run/site \
     bash /run/site provision finish torch
 # For `docker exec CONTAINER bash -c`, which passes by the entrypoint.
 ENV BASH_ENV=/etc/imagegen/bash-env.sh

@@ -19,7 +19,7 @@ FROM ${REGISTRY}/${OWNER}/${LABEL}:${VERSION} AS system
 USER 0
 ARG IMAGEGEN_BASE
 ENV PATH="/opt/imagegen/venv/bin:${PATH}"
-RUN --mount=type=bind,from=imagegen,source=site-8b94917cc392.sh,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
     --mount=type=secret,id=host --mount=type=secret,id=ca_bundle \
     bash /run/site keep_python expected \
@@ -30,7 +30,7 @@ RUN --mount=type=bind,from=imagegen,source=site-8b94917cc392.sh,target=/run/site
 # Writes constraints.txt, which keeps pip from replacing its torch.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-f1214118ce09.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
     bash /run/site provision check-base cuda=12.5 torch=2.4 python=3.10 os=ubuntu22.04 \
         --strict-for=nvcr.io/nvidia/pytorch:24.07-py3 \
  && bash /run/site provision check-framework torch torchvision torchaudio triton pytorch-triton \
@@ -79,7 +79,7 @@ ARG DS_BUILD_STOCHASTIC_TRANSFORMER
 ARG DS_BUILD_TRANSFORMER
 ARG DS_BUILD_TRANSFORMER_INFERENCE
 ARG DS_BUILD_UTILS
-RUN --mount=type=bind,from=imagegen,source=opbuild-98c287b72f78.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=opbuild-aba3b9c2f44f.zip,target=/run/site \
     --mount=type=cache,id=imagegen-ops,target=/var/cache/imagegen/ops,sharing=locked \
     --mount=type=bind,from=wheelhouse,target=/run/imagegen/wheelhouse \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
@@ -99,7 +99,7 @@ FROM framework AS packages
 WORKDIR /workspace
 
 FROM packages AS final
-RUN --mount=type=bind,from=imagegen,source=provision-f1214118ce09.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
     --mount=type=bind,from=ops,source=/wheels,target=/run/imagegen/wheels \
     --mount=type=bind,from=wheelhouse,target=/run/imagegen/wheelhouse \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
@@ -114,7 +114,7 @@ ENV IMAGEGEN_VENDOR=nvidia
 ENV IMAGEGEN_FRAMEWORK=torch
 ENV IMAGEGEN_BASE_ENTRYPOINT=/opt/nvidia/nvidia_entrypoint.sh
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-4687903e256e.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-dd3d5f813967.zip,target=/run/site \
     bash /run/site provision finish torch deepspeed
 LABEL org.opencontainers.image.title=ngc
 LABEL org.opencontainers.image.version=24.07-ds0.19.8

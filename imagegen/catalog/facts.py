@@ -23,6 +23,7 @@ Pairs = Mapping[str, str]
 Variables = Mapping[str, str]
 NumberPairs = Mapping[str, str]
 VersionPairs = Mapping[str, str]
+RangePairs = Mapping[str, str]
 Flag = bool
 
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -182,7 +183,7 @@ class PackageNeed(Fact):
     other: Name = ""
     needs: Range = ""
     among: Range = ""
-    through: Words = ()
+    through: RangePairs = _EMPTY
     same_as_torch: Flag = False
     fault: Text = ""
     advice: Text = ""

@@ -42,7 +42,13 @@ _SCALARS = {
     "base": (r"[\w{][\w.:/@{}-]*", "an image reference, with {names} for its parts"),
 }
 _ITEMS = {"Words": "Text", "Vers": "Ver", "Span": "Series", "Numbers": "Number", "Ranges": "Range", "Urls": "Url"}
-_VALUES = {"Pairs": "Text", "Variables": "Text", "NumberPairs": "Number", "VersionPairs": "Versions"}
+_VALUES = {
+    "Pairs": "Text",
+    "Variables": "Text",
+    "NumberPairs": "Number",
+    "VersionPairs": "Versions",
+    "RangePairs": "Range",
+}
 Faults = Iterator[tuple[KeyPath, str]]
 
 

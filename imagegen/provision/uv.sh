@@ -66,7 +66,8 @@ run_uv() {
   return $status
 }
 
-would_install() { UV_NO_CONFIG=1 pinned_uv "$@" --dry-run 2>&1 | sed -En 's/^ \+ ([^= ]+).*/\1/p'; }
+# The names of those from an index. One from a file, a folder or a URL is wanted whatever is there.
+would_install() { UV_NO_CONFIG=1 pinned_uv "$@" --dry-run 2>&1 | sed -En 's/^ \+ ([^= ]+)==[^ ]+$/\1/p'; }
 
 # uv sees one folder of packages, and would put a second copy of one that lies elsewhere, as apt's do, before it.
 would_shadow() {

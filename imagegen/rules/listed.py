@@ -72,6 +72,7 @@ def listed(
         *re.findall(r"--\w+", str(options.config_settings)),
         *map(canonicalize_name, re.findall(r"[\w.-]+", extras[1]) if extras else ()),
         *(["imports"] if options.imports is not None else []),
+        *(["no_deps"] if options.no_deps else []),
         *(["ref"] if re.search(r"git\+\w+://[^/]*/[^#]*@(?!(main|master)($|#))", text) else []),
     }
     return Listed(

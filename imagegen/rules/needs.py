@@ -18,7 +18,7 @@ from imagegen.families.recipes import NEWEST, laid_over, torch_cuda
 from imagegen.rules.nvidia import NO_KERNEL, compiler_of
 from imagegen.rules.ops import gcc_of
 from imagegen.rules.pairs import triton_of
-from imagegen.rules.requirements import accepts, shown, unpinned_in
+from imagegen.rules.requirements import accepts, accepts_any, bounds_by_name, shown, unpinned_in
 from imagegen.rules.rule import Case, Flaw, Listed, error, listing
 
 GPU, TARGETS = "gpu", "gpus"
@@ -39,7 +39,8 @@ def _rows(entry: Listed, case: Case) -> Iterator[PackageNeed]:
     package = on.catalog.packages.get(source.name)
     whole = package.part_of if package and package.compiles else ""
     places = {on.plan.stack.accelerator, *(["ngc"] if on.plan.brought and "ngc" in on.versions else [])}
-    places |= {"stock"} if on.plan.stack.accelerator == "cuda" and not on.plan.brought else set()
+    if "cuda" in places and "ngc" not in places and not (on.plan.brought and "a0" in on.versions.get("torch", "")):
+        places.add("stock")
     for row in (*rows.get(source.name, ()), *rows.get(whole, ())):
         if (
             within(source.version, row.versions)
@@ -48,10 +49,21 @@ def _rows(entry: Listed, case: Case) -> Iterator[PackageNeed]:
             and (not row.when or entry.words.intersection(row.when))
             and not entry.words.intersection(row.unless)
             and (entry.builds or not row.building)
+            and not (row.other and row.origins and _may_be_the_bases(entry, case))
             and not (row.declared and (entry.no_deps or (not row.through and row.other in unpinned_in(case))))
-            and not (row.through and unpinned_in(case).intersection(row.through))
+            and not any(_is_kept_out_of(name, bounds, case) for name, bounds in row.through.items())
         ):
             yield row
+
+
+def _is_kept_out_of(name: str, bounds: str, case: Case) -> bool:
+    """Whether the matrix asks for that package, in no such version."""
+    asked = bounds_by_name(case).get(canonicalize_name(name))
+    return asked is not None and not accepts_any(asked[0], bounds)
+
+
+def _may_be_the_bases(entry: Listed, case: Case) -> bool:
+    return case.on.plan.brought and not entry.builds and not entry.source.exact
 
 
 def _own(what: str, case: Case) -> tuple[str | None, tuple[str, ...]]:
@@ -109,8 +121,8 @@ def unmet(entry: Listed, others: Sequence[Listed], case: Case) -> Iterator[Flaw]
             yield from _of_the_image(entry, row, case)
         for other in (other for other in others if other.source.name == row.other):
             version = other.source.version
-            if row.through and (other.no_deps or not (other.builds or other.source.exact)):
-                continue  # its dependencies are not installed, or it may be an older one of the base's
+            if row.through and (other.no_deps or _may_be_the_bases(other, case)):
+                continue
             if not row.needs:
                 yield _flaw(entry, row, case, f"does not go with {shown(other.text)}")
             elif version != NEWEST and not accepts(SpecifierSet(row.needs), version):

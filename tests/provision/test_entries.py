@@ -71,6 +71,16 @@ def test_an_override_holds_beside_a_package_of_the_system_that_will_do(builds, t
 
 
 @pytest.mark.rig
+def test_a_fork_of_a_package_of_the_system_is_installed_beside_an_override(builds, project, tiny_base):
+    version = builds.docker("run", "--rm", tiny_base, "python3", "-c", "import wheel; print(wheel.__version__)")
+    fork = write_wheel(project / "fork", "wheel", version, files={"toy_fork.py": ""})
+    builds.wheel("toy_plain", "1")
+    entries = ["toy_plain", f"./fork/{fork.name}"]
+    builds.build(tiny_base, host={}, family="cpu", torch="base", pip=entries, overrides="toy_plain==1")
+    builds.python("import toy_fork")
+
+
+@pytest.mark.rig
 def test_a_conflict_is_named_when_pip_stops_at_an_old_release_of_something_else(builds, tiny_base):
     for version in "12":
         builds.wheel("toy_shared", version)

@@ -83,7 +83,20 @@ REFUSED = [
     (f"{CUDA_13}, extensions: transformer-engine", "package-needs", "transformer-engine==2.12.0"),
     (f"{CUDA_13}, pip: 'transformer-engine[pytorch]==2.13.0'", "package-needs", "nvidia-cublas>=13.2"),
     (f"{CUDA}, extensions: transformer-engine==2.18.0", "package-needs", "NCCL before 2.29"),
-    ("family: ngc, ngc: 24.08, extensions: transformer-engine==2.17.1", "package-needs", "NCCL >=2.29"),
+    (f"{NGC}, extensions: transformer-engine==2.17.1", "package-needs", "NCCL before 2.29"),
+    (f"{CUDA_13}, extensions: transformer-engine, unpin: nvidia-cublas", "package-needs", "cuBLAS 13.2"),
+    (f"{CUDA_13}, extensions: transformer-engine, overrides: nvidia-cublas>=13.1", "package-needs", "cuBLAS 13.2"),
+    (
+        "family: ngc, ngc: 25.10, extensions: transformer-engine, overrides: nvidia-cublas>=13.2",
+        "package-needs",
+        "cuBLAS",
+    ),
+    (
+        f"{CUDA_12}, extensions: [transformer-engine, mamba-ssm], overrides: apache-tvm-ffi>=0.1.11",
+        "package-needs",
+        "2.3.1",
+    ),
+    (f"{CUDA_12}, extensions: mamba-ssm, pip: 'transformer-engine[pytorch]>=2.20'", "package-needs", "2.3.1"),
     (f"{CUDA}, gpus: H100, extensions: megablocks", "package-needs", "Use torch 2.7.0"),
     (f"{CUDA}, gpus: H100, extensions: megablocks==0.9.0", "package-needs", "add stanford-stk"),
     (f"{NGC}, gpus: H100, extensions: 'git+https://h.example/a/megablocks'", "package-needs", "torch_variant"),
@@ -130,6 +143,7 @@ DOUBTED = [
     ),
 ]
 REMARKED = [
+    (f"{CUDA}, gpus: H100, extensions: {{spec: megablocks, no_deps: true}}", "package-needs", "stanford-stk"),
     (f"family: cuda, cuda: 11.8, torch: 2.3.1, {ON_124}, pip: {{spec: k, env: {{A: 1}}}}", "cuda-compiler", "If k has"),
     (f"{CUDA}, extensions: [transformer-engine==2.16.1, flash-attn]", "package-needs", "flash-attn>=2.1.1,<=2.8.3"),
     (f"{CUDA}, extensions: mamba-ssm==2.2.5", "package-needs", "Add transformers<5"),
@@ -163,6 +177,7 @@ REMARKED = [
     (f"{CUDA}, extensions: ./kernels", "extension-inputs", "a copied file"),
 ]
 CLEAN = [
+    f"{CUDA}, gpus: H100, extensions: {{spec: megablocks, no_deps: true}}, pip: stanford-stk==0.7.1",
     f"{CUDA}, gpus: [L4, B200], extensions: flash-attn, env: {{FLASH_ATTN_CUDA_ARCHS: '80;100'}}",
     f"{CUDA}, gpus: H100, extensions: {{spec: flash-attn, env: {{FLASH_ATTN_CUDA_ARCHS: '80;$MORE'}}}}",
     f"{CUDA}, extensions: flash-attn==2.8.3, pip: flash-attn>=2",
@@ -290,11 +305,11 @@ def test_an_override_decides_which_release_is_judged(project):
     "settings",
     [
         "extensions: [transformer-engine, mamba-ssm==2.3.1]",
-        "extensions: [transformer-engine, mamba-ssm], overrides: apache-tvm-ffi>=0.1.11",
+        "extensions: [transformer-engine, mamba-ssm], overrides: apache-tvm-ffi==0.1.9",
+        "extensions: [transformer-engine, mamba-ssm], overrides: nvidia-cudnn-frontend==1.18.0",
         "extensions: [transformer-engine, {spec: mamba-ssm, no_deps: true}]",
         "extensions: [{spec: transformer-engine, no_deps: true}, mamba-ssm]",
         "extensions: [transformer-engine==2.19.0, mamba-ssm]",
-        "extensions: mamba-ssm, pip: 'transformer-engine[pytorch]'",
     ],
 )
 def test_two_packages_are_not_refused_for_a_dependency_that_is_settled_or_may_never_be_asked_for(settings):
@@ -310,6 +325,9 @@ def test_two_packages_are_not_refused_for_a_dependency_that_is_settled_or_may_ne
         f"{CUDA_13}, extensions: 'git+https://h.example/NVIDIA/TransformerEngine.git@v2.18'",
         "family: cuda, cuda: 13.2, torch: 2.13.0, extensions: transformer-engine==2.18.0",
         f"{CUDA}, extensions: transformer-engine==2.18.0, overrides: nvidia-nccl-cu12>=2.29",
+        f"{CUDA_13}, extensions: transformer-engine, pip: nvidia-cublas==13.4.1.1",
+        "family: ngc, ngc: 25.10, overrides: transformer-engine>=2",
+        "family: ngc, ngc: 25.10, pip: 'transformer-engine[pytorch]', unpin: transformer-engine",
         "family: ngc, ngc: 26.02, extensions: transformer-engine==2.18.0",
     ],
 )

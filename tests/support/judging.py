@@ -32,7 +32,9 @@ def judged(settings, *facts):
         settings=settings,
         stack=resolve(settings, catalog),
         where=lambda key: where,
-        wanted=tuple(Wanted(text, key, where) for key in ("pip", "extensions") for text in getattr(settings, key)),
+        wanted=tuple(
+            Wanted(text, key, where) for key in ("pip", "overrides", "extensions") for text in getattr(settings, key)
+        ),
         tools=(*settings.tools, *job.launcher_tools(settings.run)),
     )
     return replace(image, findings=judge(image, catalog))

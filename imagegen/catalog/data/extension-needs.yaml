@@ -104,12 +104,12 @@ package_needs:
      symptom: "pip would find no solution, since torch pins its triton.", source: PKG-INFO in its sdist}
   mamba-ssm-engine:
     {package: mamba-ssm, versions: ">=2.3.2,<=2.3.2", building: true, declared: true, other: transformer-engine,
-     needs: <2.20, through: [apache-tvm-ffi], source: tvm-ffi,
+     needs: <2.20, through: {apache-tvm-ffi: ">=0.1.11", nvidia-cudnn-frontend: ">=1.29"}, source: tvm-ffi,
      symptom: "After both had compiled, pip would find no apache-tvm-ffi that suits it and nvidia-cudnn-frontend.",
      advice: "take transformer-engine<2.20"}
   mamba-ssm-engine-torch:
     {package: mamba-ssm, versions: ">=2.3.2,<=2.3.2", building: true, declared: true, other: transformer-engine-torch,
-     needs: <2.20, through: [apache-tvm-ffi], source: tvm-ffi,
+     needs: <2.20, through: {apache-tvm-ffi: ">=0.1.11", nvidia-cudnn-frontend: ">=1.29"}, source: tvm-ffi,
      symptom: "After both had compiled, pip would find no apache-tvm-ffi that suits it and nvidia-cudnn-frontend.",
      advice: "take transformer-engine-torch<2.20"}
   mamba-ssm-extra:
@@ -161,16 +161,20 @@ package_needs:
     {package: transformer-engine, versions: ">=2.21", where: [cuda], other: cudnn, needs: ">=9.12",
      symptom: Its import checks that., source: the wheel of transformer-engine 2.21.0}
   transformer-engine-cublas:
-    {package: transformer-engine, versions: ">=2.13", origins: [index], other: cuda, among: ">=13", needs: ">=13.1",
-     through: [nvidia-cublas], symptom: "Its kernels for CUDA 13 need cuBLAS 13.2, and with an older one its import fails.",
-     advice: "put nvidia-cublas>=13.2 in `overrides`", source: engine-core}
+    {package: transformer-engine, versions: ">=2.13", origins: [index], where: [stock], other: cuda, among: ">=13",
+     needs: ">=13.1", through: {nvidia-cublas: <13.2}, advice: "put nvidia-cublas>=13.2 in `overrides`",
+     symptom: "Its kernels for CUDA 13 need cuBLAS 13.2, and with an older one its import fails.", source: engine-core}
+  transformer-engine-ngc-cublas:
+    {package: transformer-engine, versions: ">=2.13", origins: [index], where: [ngc], other: cuda, among: ">=13", needs: ">=13.1",
+     symptom: "Its kernels for CUDA 13 need cuBLAS 13.2, and with an older one its import fails.", source: engine-core}
   transformer-engine-nccl:
-    {package: transformer-engine, versions: ">=2.17,<2.19", origins: [index], other: nccl, needs: ">=2.29",
-     through: [nvidia-nccl-cu12, nvidia-nccl-cu13], symptom: With an older one its import fails., source: engine-core}
-  transformer-engine-torchs-nccl:
     {package: transformer-engine, versions: ">=2.17,<2.19", origins: [index], where: [stock], other: torch, needs: ">=2.12",
-     through: [nvidia-nccl-cu12, nvidia-nccl-cu13], source: engine-core,
+     through: {nvidia-nccl-cu12: <2.29, nvidia-nccl-cu13: <2.29}, source: engine-core,
      symptom: "An older torch brings an NCCL before 2.29, with which its import fails."}
+  transformer-engine-ngc-nccl:
+    {package: transformer-engine, versions: ">=2.17,<2.19", origins: [index], where: [ngc], other: torch, needs: ">=2.10",
+     symptom: "An older torch comes with an NCCL before 2.29, with which its import fails.", source: engine-core,
+     note: "NGC 25.09 has NCCL 2.27 and 26.02 has 2.29. Of those with torch 2.10.0a0, between them, it is not known."}
   transformer-engine-rocm:
     {package: transformer-engine, origins: [index], where: [rocm], building: true, fault: is NVIDIA's build for CUDA,
      symptom: Its setup would stop., advice: "take AMD's fork, as {git: https://github.com/ROCm/TransformerEngine.git}",
@@ -266,6 +270,11 @@ package_needs:
     {package: megablocks, when: [gg], building: true, severity: warning, source: megablocks-setup,
      fault: brings grouped_gemm through an extra, advice: "remove that extra, and list grouped_gemm in `extensions`",
      symptom: "As a dependency it is built without the image's torch, and its setup would ask a GPU."}
+  megablocks-stk:
+    {package: megablocks, when: [no_deps], unless: [imports], through: {stanford-stk: <0}, severity: warning,
+     fault: gets none of its dependencies, symptom: "Unless the base has stanford-stk, its import fails the image's test.",
+     advice: "add stanford-stk==0.7.1 to `pip`, or give the entry imports: [megablocks_ops] for its kernels alone",
+     source: megablocks-setup}
   megablocks-ngc:
     {package: megablocks, versions: ">=0.6", where: [ngc], building: true,
      fault: "compiles only for a torch with `cu` in its version, which NGC's lacks",
