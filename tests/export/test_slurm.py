@@ -207,6 +207,21 @@ def test_a_warned_job_is_requeued_unless_it_was_cancelled_or_has_had_its_turns(
     assert (project / "requeued").exists() == requeued
 
 
+@pytest.mark.parametrize("nodes", [2, "1:2"])
+def test_a_warning_just_as_srun_starts_loses_neither_the_job_nor_its_code(
+    exported, start, programs, project, tmp_path, nodes
+):
+    programs("srun", 'case "$*" in *--overlap*) ;; *) exit 9 ;; esac')
+    programs("squeue", "echo RUNNING")
+    programs("scontrol", '[ "$1" = show ] && echo a || touch requeued')
+    # Between `srun &` and the line that reads $!.
+    (tmp_path / "warn").write_text("trap '[[ $BASH_COMMAND != job_steps*\\$!* ]] || kill $$' DEBUG")
+    slurm = {"runtime": "bare", "requeue": 2, "signal": "TERM@90"}
+    draft = exported("slurm", {"command": "true", "nodes": nodes, "slurm": slurm})
+    assert start(draft.start[1], BASH_ENV=str(tmp_path / "warn")).wait(30) == 9
+    assert (project / "requeued").exists()
+
+
 def test_with_a_range_each_node_has_its_step_and_the_first_gives_the_code(exported, start, programs):
     programs("scontrol", "echo a; echo b; echo c")
     place = "$IMAGEGEN_NODE_RANK $IMAGEGEN_MIN_NODES:$IMAGEGEN_NODES $IMAGEGEN_MASTER"
