@@ -101,7 +101,7 @@ RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/ru
 ENV IMAGEGEN_VENDOR=cpu
 ENV IMAGEGEN_FRAMEWORK=torch
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-dd3d5f813967.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-0f64c2b90b91.zip,target=/run/site \
     bash /run/site provision finish torch deepspeed
 COPY demo/train.py /workspace/train.py
 LABEL org.opencontainers.image.title=cpu

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`
+import atexit
 import os
 import sys
 
@@ -38,6 +39,7 @@ def main() -> int:
     for number in (_signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP, _signal.SIGUSR1, _signal.SIGUSR2):
         if _signal.getsignal(number) != _signal.SIG_IGN:
             _signal.signal(number, _interrupt)
+    atexit.register(_keep_exit_code)
     try:
         if name not in COMMANDS:
             known = ", ".join(command for command, (_, summary) in COMMANDS.items() if summary)
@@ -60,6 +62,13 @@ def _interrupt(number: int, _frame: object) -> None:
     if number not in (_signal.SIGUSR1, _signal.SIGUSR2):
         raise SystemExit(128 + number)
     warn(f"SIGUSR{1 if number == _signal.SIGUSR1 else 2} came before any rank had started, and is dropped")
+
+
+def _keep_exit_code() -> None:
+    """Python drops its handlers milliseconds before it exits, just when srun signals the nodes of a failed job."""
+    for number in _signal.valid_signals():
+        if callable(_signal.getsignal(number)):
+            _signal.signal(number, _signal.SIG_IGN)
 
 
 def _inherited_environment() -> dict[str, str]:

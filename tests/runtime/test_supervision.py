@@ -346,3 +346,15 @@ def test_a_request_to_save_does_not_end_a_node_that_waits_for_the_others(launch,
 def test_jobs_that_start_together_get_different_ports_before_either_listens(launch):
     jobs = [launch.start("run --launcher ranks -- sh -c", "echo port $MASTER_PORT.; exec sleep 100") for _ in range(3)]
     assert len({job.await_output(r"port (\d+)\.")[1] for job in jobs}) == 3
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"])
+def test_signals_up_to_the_launchers_last_moment_leave_it_the_failed_ranks_code(launch, name):
+    """srun and kubelet signal a node as soon as its peer has ended, which is as it ends itself."""
+    running = launch.start("run --launcher ranks --procs-per-node 2 --", "sh", "-c", "exit 7")
+    while "code 7" not in running.err and running.process.poll() is None:
+        time.sleep(0.0002)
+    while running.process.poll() is None:
+        running.process.send_signal(signal.Signals[f"SIG{name}"])
+        time.sleep(0.0002)
+    assert running.code == 7
