@@ -5,7 +5,6 @@ Usage: python bench/launcher.py. Prints a Markdown table, and exits 1 if a ratio
 
 from __future__ import annotations
 
-import compileall
 import contextlib
 import io
 import os
@@ -22,6 +21,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY))
 
+from imagegen.provision import launcher  # noqa: E402
 from imagegen.runtime.ascend import command as ranktable  # noqa: E402
 
 START_LIMIT = 4
@@ -44,12 +44,7 @@ def install(folder: Path) -> tuple[Path, Path]:
     """The launcher as an image holds it, and a Python with no packages, whose start nothing slows."""
     venv.create(folder / "venv", symlinks=True)
     python, script = folder / "venv/bin/python", folder / "imagegen-launch"
-    for name in ("runtime", "portable"):
-        shutil.copytree(REPOSITORY / "imagegen" / name, folder / "lib/imagegen" / name)
-    compileall.compile_dir(folder / "lib", quiet=1)
-    lines = [f"#!{python} -IS", "import sys", f"sys.path.insert(0, {str(folder / 'lib')!r})"]
-    script.write_text("\n".join([*lines, "from imagegen.runtime.cli import main", "sys.exit(main())\n"]))
-    script.chmod(0o755)
+    launcher.lay_out(REPOSITORY / "imagegen", folder / "lib", script, python)
     return python, script
 
 

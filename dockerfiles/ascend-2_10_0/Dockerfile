@@ -39,7 +39,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 # Stops if the base is not what the matrix was checked against.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-base cann=9.0 python=3.11 os=ubuntu22.04 \
         --strict-for=quay.io/ascend/cann:9.0.0-910b-ubuntu22.04-py3.11 --variant=cpu
 
@@ -57,7 +57,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 
 # Writes constraints.txt, which keeps pip from replacing torch.
 FROM framework AS check-framework
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-framework torch torch-npu torchvision torchaudio triton --variant=cpu \
         --index=https://download.pytorch.org/whl/cpu \
  && bash /run/site record_atb_option
@@ -73,7 +73,7 @@ ENV IMAGEGEN_VENDOR=ascend
 ENV IMAGEGEN_FRAMEWORK=torch
 ENV IMAGEGEN_CHIP=910b
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-0f64c2b90b91.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
     bash /run/site provision finish torch
 # For `docker exec CONTAINER bash -c`, which passes by the entrypoint.
 ENV BASH_ENV=/etc/imagegen/bash-env.sh

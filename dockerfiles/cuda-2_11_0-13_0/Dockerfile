@@ -29,7 +29,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 # Stops if the base is not what the matrix was checked against.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-base cuda=13.0 os=ubuntu24.04 \
         --strict-for=docker.io/nvidia/cuda:13.0.3-cudnn-devel-ubuntu24.04 --variant=cu130
 
@@ -45,7 +45,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 
 # Writes constraints.txt, which keeps pip from replacing torch.
 FROM framework AS check-framework
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-framework torch torchvision torchaudio triton deepspeed --variant=cu130 \
         --index=https://download.pytorch.org/whl/cu130
 
@@ -110,7 +110,7 @@ COPY --from=check-framework /etc/imagegen/ /etc/imagegen/
 WORKDIR /workspace
 
 FROM packages AS final
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     --mount=type=bind,from=ops,source=/wheels,target=/run/imagegen/wheels \
     --mount=type=bind,from=wheelhouse,target=/run/imagegen/wheelhouse \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
@@ -124,7 +124,7 @@ RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/ru
 ENV IMAGEGEN_VENDOR=nvidia
 ENV IMAGEGEN_FRAMEWORK=torch
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-0f64c2b90b91.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
     bash /run/site provision finish torch deepspeed
 LABEL org.opencontainers.image.title=cuda
 LABEL org.opencontainers.image.version=torch2.11.0-cuda13.0-ds0.19.8

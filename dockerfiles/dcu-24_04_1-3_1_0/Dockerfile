@@ -34,7 +34,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 # Stops if the base is not what the matrix was checked against.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-base dtk=24.04 python=3.10 \
         --strict-for=ccr-2vdh3abv-pub.cnc.bj.baidubce.com/paddlepaddle/paddle-dcu:dtk24.04.1-kylinv10-gcc82
 
@@ -50,7 +50,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 
 # Writes constraints.txt, which keeps pip from replacing paddle.
 FROM framework AS check-framework
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-framework paddlepaddle-dcu
 
 # The project's own additions, from the most stable to the least.
@@ -63,7 +63,7 @@ FROM packages AS final
 ENV IMAGEGEN_VENDOR=hygon
 ENV IMAGEGEN_FRAMEWORK=paddle
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-0f64c2b90b91.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
     bash /run/site provision finish
 # For `docker exec CONTAINER bash -c`, which passes by the entrypoint.
 ENV BASH_ENV=/etc/imagegen/bash-env.sh

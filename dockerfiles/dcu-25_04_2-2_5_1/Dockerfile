@@ -31,7 +31,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 # Writes constraints.txt, which keeps pip from replacing its torch.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-base dtk=25.04 torch=2.5 python=3.10 os=ubuntu22.04 \
         --strict-for=image.sourcefind.cn:5000/dcu/admin/base/pytorch:2.5.1-ubuntu22.04-dtk25.04.2-py3.10 \
  && bash /run/site provision check-framework torch torchvision torchaudio triton apex flash-attn xformers \
@@ -50,7 +50,7 @@ FROM packages AS final
 ENV IMAGEGEN_VENDOR=hygon
 ENV IMAGEGEN_FRAMEWORK=torch
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-0f64c2b90b91.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
     bash /run/site provision finish torch
 # For `docker exec CONTAINER bash -c`, which passes by the entrypoint.
 ENV BASH_ENV=/etc/imagegen/bash-env.sh

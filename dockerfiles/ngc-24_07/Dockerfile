@@ -30,7 +30,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 # Writes constraints.txt, which keeps pip from replacing its torch.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-base cuda=12.5 torch=2.4 python=3.10 os=ubuntu22.04 \
         --strict-for=nvcr.io/nvidia/pytorch:24.07-py3 \
  && bash /run/site provision check-framework torch torchvision torchaudio triton pytorch-triton \
@@ -99,7 +99,7 @@ FROM framework AS packages
 WORKDIR /workspace
 
 FROM packages AS final
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     --mount=type=bind,from=ops,source=/wheels,target=/run/imagegen/wheels \
     --mount=type=bind,from=wheelhouse,target=/run/imagegen/wheelhouse \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
@@ -114,7 +114,7 @@ ENV IMAGEGEN_VENDOR=nvidia
 ENV IMAGEGEN_FRAMEWORK=torch
 ENV IMAGEGEN_BASE_ENTRYPOINT=/opt/nvidia/nvidia_entrypoint.sh
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-0f64c2b90b91.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
     bash /run/site provision finish torch deepspeed
 LABEL org.opencontainers.image.title=ngc
 LABEL org.opencontainers.image.version=24.07-ds0.19.8

@@ -30,7 +30,7 @@ RUN --mount=type=bind,from=imagegen,source=site-ad9f3b9a684d.sh,target=/run/site
 # Writes constraints.txt, which keeps pip from replacing its torch.
 FROM system AS check-base
 ARG IMAGEGEN_BASE
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     bash /run/site provision check-base rocm=7.2 torch=2.10 python=3.12 os=ubuntu24.04 \
         --strict-for=docker.io/rocm/pytorch:rocm7.2_ubuntu24.04_py3.12_pytorch_release_2.10.0 \
  && bash /run/site provision check-framework torch torchvision torchaudio triton pytorch-triton-rocm triton-rocm \
@@ -101,7 +101,7 @@ FROM framework AS packages
 WORKDIR /workspace
 
 FROM packages AS final
-RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/run/site \
     --mount=type=bind,from=ops,source=/wheels,target=/run/imagegen/wheels \
     --mount=type=bind,from=wheelhouse,target=/run/imagegen/wheelhouse \
     --mount=type=cache,id=imagegen,target=/var/cache/imagegen --mount=type=secret,id=site \
@@ -115,7 +115,7 @@ RUN --mount=type=bind,from=imagegen,source=provision-230c1870ba15.zip,target=/ru
 ENV IMAGEGEN_VENDOR=amd
 ENV IMAGEGEN_FRAMEWORK=torch
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-0f64c2b90b91.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
     bash /run/site provision finish torch deepspeed
 LABEL org.opencontainers.image.title=rocm
 LABEL org.opencontainers.image.version=torch2.10.0-rocm7.2-ds0.19.8

@@ -16,6 +16,7 @@ from . import (
     finish,
     install,
     kept,
+    launcher,
     libraries,
     opencv,
     packages,
@@ -63,7 +64,7 @@ def _settle(_: argparse.Namespace) -> None:
 
 
 def _finish(options: argparse.Namespace) -> None:
-    finish.install_launcher(Path(__file__).parent.parent)
+    launcher.install(Path(__file__).parent.parent)
     shells.install_profile()
     opencv.clear_if_replaced()
     finish.check(options.words, options.op, options.gone)

@@ -1,39 +1,12 @@
-"""The last step of a build: install the launcher, then refuse an image that breaks a promise."""
+"""The last step of a build: refuse an image that breaks a promise."""
 
 from __future__ import annotations
 
-import compileall
-import shutil
 from pathlib import Path
 from typing import Sequence
 
 from . import packages, protection
 from .packages import Refusal
-
-_LIBRARY = Path("/opt/imagegen/lib")
-_LAUNCHER = """#!/opt/imagegen/python -IS
-import sys
-
-sys.path.insert(0, {library!r})
-{defaults}from imagegen.runtime.cli import main
-
-sys.exit(main())
-"""
-
-
-def install_launcher(source: Path) -> None:
-    shutil.rmtree(_LIBRARY, ignore_errors=True)
-    for name in ("runtime", "portable"):
-        shutil.copytree(source / name, _LIBRARY / "imagegen" / name, copy_function=shutil.copyfile)
-    for path in (_LIBRARY, *_LIBRARY.rglob("*")):
-        path.chmod(0o755 if path.is_dir() else 0o644)
-    compileall.compile_dir(str(_LIBRARY), quiet=1)
-    # Build arguments decide whether ops were compiled, so no ENV line could know this.
-    promise = packages.read_state("ops")
-    defaults = f"import os\n\nos.environ.setdefault('IMAGEGEN_CPU_TARGET', {promise.get('cpu_target')!r})\n"
-    launcher = Path("/usr/local/bin/imagegen-launch")
-    launcher.write_text(_LAUNCHER.format(library=str(_LIBRARY), defaults=defaults if promise.get("modules") else ""))
-    launcher.chmod(0o755)
 
 
 def missing_ops(promised_by_base: Sequence[str]) -> list[str]:
