@@ -64,6 +64,7 @@ class Project:
     needs_git: bool = False  # its version comes from its repository
     has_git: bool = False
     unread_lock: str = ""  # that of another tool
+    unread_keys: tuple[str, ...] = ()  # of [tool.uv], which count only through a lock
     lock: ProjectLock | None = None
     imports: tuple[str, ...] | None = None
 

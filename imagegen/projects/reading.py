@@ -92,6 +92,10 @@ def read_project(asked: ProjectSetting, start: Path, dest: str, where: Location,
         lock = replace(lock, built_with=built_with(declared))
     dynamic = _dynamic_git_urls(folder) if declared.is_dynamic else []
     for_its_build = [text for text in declared.build_tools if installed and "git+" in text]
+    bounds = {
+        "override-dependencies": declared.uv.override_dependencies,
+        "constraint-dependencies": declared.uv.constraint_dependencies,
+    }
     project = Project(
         folder,
         where,
@@ -112,6 +116,7 @@ def read_project(asked: ProjectSetting, start: Path, dest: str, where: Location,
         unread_lock=next(
             (name for name in _OTHER_LOCKS if not lock and not asked.lock and (folder / name).exists()), ""
         ),
+        unread_keys=() if lock else tuple(key for key, texts in bounds.items() if texts),
         lock=lock,
         imports=asked.imports,
     )

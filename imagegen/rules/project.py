@@ -53,13 +53,16 @@ def project_lock(image: Image, catalog: Catalog) -> Flaws:
 
 
 def project_files(image: Image, catalog: Catalog) -> Flaws:
-    """The project has a lock that is not read, or takes its version from a repository that is not in its folder."""
+    """The project has a lock or uv settings that are not read, or takes its version from a repository that it lacks."""
     for project in image.projects:
         if project.unread_lock:
             advice = "Export it as pylock.toml, pin them with `imagegen lock`, or write lock: none."
             yield warning(
                 "project", f"{project.unread_lock} is not read", "The packages are resolved anew.", advice, "its folder"
             )
+        for key in project.unread_keys:
+            cause, symptom = f"{key} in [tool.uv] counts only through a lock", "The image may get other versions."
+            yield warning("project", cause, symptom, "Run `uv lock`, and take that lock.", "its pyproject.toml")
         if project.needs_git and not project.has_git and not any("VERSION" in name for name in image.settings.env):
             cause = f"the project takes its version from git, and {shown(project.folder)} has no folder .git"
             advice = "Give the version in `env`, as SETUPTOOLS_SCM_PRETEND_VERSION or its tool's counterpart."

@@ -241,6 +241,16 @@ def test_a_version_from_git_brings_the_repository_without_its_remotes(project):
     assert {".git", ".git/config"} & {*plan(project, CPU).inputs.context.ignored} == {".git/config"}
 
 
+@pytest.mark.parametrize("key", ["override-dependencies", "constraint-dependencies"])
+def test_uvs_bounds_are_not_dropped_in_silence(project, key):
+    project.write("pyproject.toml", PLAIN + f"[tool.uv]\n{key} = []")
+    assert "project-files" not in findings(project, CPU)
+    project.write("pyproject.toml", PLAIN + f'[tool.uv]\n{key} = ["six<1.17"]')
+    assert f"{key} in [tool.uv] counts only through a lock" in findings(project, CPU)["project-files"].message
+    project.write("pylock.toml", 'lock-version = "1.0"\ncreated-by = "uv"\npackages = []')
+    assert "project-files" not in findings(project, CPU)
+
+
 def test_an_extension_in_the_project_is_there_when_it_is_built(project):
     project.write("pyproject.toml", PLAIN)
     project.write("kernels/setup.py", "")
