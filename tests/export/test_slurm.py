@@ -222,6 +222,29 @@ def test_a_warning_just_as_srun_starts_loses_neither_the_job_nor_its_code(
     assert (project / "requeued").exists()
 
 
+@pytest.mark.parametrize("ends_first", [False, True])
+def test_a_slow_requeue_that_fails_is_asked_for_once_and_leaves_the_jobs_code(
+    exported, start, programs, project, ends_first
+):
+    awaited = "warned" if ends_first else "requeued"
+    job = f"echo up; until [ -e {awaited} ]; do sleep 0.05; done; exit 9"
+    programs("srun", f'case "$*" in *--overlap*) touch warned ;; *) {job} ;; esac')
+    programs("squeue", "echo RUNNING")
+    programs("scontrol", 'echo "$@" >>requeued; sleep 0.3; exit 1')
+    slurm = {"runtime": "bare", "requeue": 2, "signal": "TERM@90" if ends_first else "TERM@1"}
+    process = start(exported("slurm", {"command": "true", "slurm": slurm}).start[1])
+    assert process.stdout.readline() == "up\n"
+    process.terminate()
+    assert process.wait(30) == 9
+    assert (project / "requeued").read_text() == "requeue 7\n"
+
+
+def test_signals_as_srun_ends_leave_the_jobs_code(exported, start, programs):
+    programs("srun", 'case "$*" in *--overlap*) ;; *) sleep 0.05; for _ in 1 2 3; do kill $PPID; done; exit 9 ;; esac')
+    script = exported("slurm", {"command": "true", "slurm": {"runtime": "bare"}}).start[1]
+    assert [process.wait(30) for process in [start(script) for _ in range(30)]] == [9] * 30
+
+
 def test_with_a_range_each_node_has_its_step_and_the_first_gives_the_code(exported, start, programs):
     programs("scontrol", "echo a; echo b; echo c")
     place = "$IMAGEGEN_NODE_RANK $IMAGEGEN_MIN_NODES:$IMAGEGEN_NODES $IMAGEGEN_MASTER"
