@@ -73,7 +73,7 @@ ENV IMAGEGEN_VENDOR=ascend
 ENV IMAGEGEN_FRAMEWORK=torch
 ENV IMAGEGEN_CHIP=910b
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-9b1b6eff5fb7.zip,target=/run/site \
     bash /run/site provision finish torch
 # For `docker exec CONTAINER bash -c`, which passes by the entrypoint.
 ENV BASH_ENV=/etc/imagegen/bash-env.sh

@@ -63,7 +63,7 @@ FROM packages AS final
 ENV IMAGEGEN_VENDOR=hygon
 ENV IMAGEGEN_FRAMEWORK=paddle
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-9b1b6eff5fb7.zip,target=/run/site \
     bash /run/site provision finish
 # For `docker exec CONTAINER bash -c`, which passes by the entrypoint.
 ENV BASH_ENV=/etc/imagegen/bash-env.sh

@@ -114,7 +114,7 @@ ENV IMAGEGEN_VENDOR=nvidia
 ENV IMAGEGEN_FRAMEWORK=torch
 ENV IMAGEGEN_BASE_ENTRYPOINT=/opt/nvidia/nvidia_entrypoint.sh
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-9b1b6eff5fb7.zip,target=/run/site \
     bash /run/site provision finish torch deepspeed
 LABEL org.opencontainers.image.title=ngc
 LABEL org.opencontainers.image.version=25.06-ds0.19.8

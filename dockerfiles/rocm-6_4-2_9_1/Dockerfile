@@ -126,7 +126,7 @@ RUN --mount=type=bind,from=imagegen,source=provision-f7cbaa27d133.zip,target=/ru
 ENV IMAGEGEN_VENDOR=amd
 ENV IMAGEGEN_FRAMEWORK=torch
 # Installs the launcher, and fails if a promised op is missing or a protected package has moved.
-RUN --mount=type=bind,from=imagegen,source=launcher-f43c854ed1e4.zip,target=/run/site \
+RUN --mount=type=bind,from=imagegen,source=launcher-9b1b6eff5fb7.zip,target=/run/site \
     bash /run/site provision finish torch deepspeed
 LABEL org.opencontainers.image.title=rocm
 LABEL org.opencontainers.image.version=torch2.9.1-rocm6.4-ds0.19.8

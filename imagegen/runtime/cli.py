@@ -39,7 +39,6 @@ def main() -> int:
     for number in (_signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP, _signal.SIGUSR1, _signal.SIGUSR2):
         if _signal.getsignal(number) != _signal.SIG_IGN:
             _signal.signal(number, _interrupt)
-    atexit.register(_keep_exit_code)
     try:
         if name not in COMMANDS:
             known = ", ".join(command for command, (_, summary) in COMMANDS.items() if summary)
@@ -49,12 +48,13 @@ def main() -> int:
         sys.stdout and sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 141
+        code = 141
     except (LaunchError, OSError) as error:
         if os.environ.get("IMAGEGEN_DEBUG"):
             raise
         say(f"error: {error}")
-        return error.code if isinstance(error, LaunchError) else 1
+        code = error.code if isinstance(error, LaunchError) else 1
+    atexit.register(_keep_exit_code)
     return code
 
 

@@ -1,8 +1,11 @@
 import contextlib
+import fcntl
 import os
 import signal
 import socket
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -358,3 +361,19 @@ def test_signals_up_to_the_launchers_last_moment_leave_it_the_failed_ranks_code(
         running.process.send_signal(signal.Signals[f"SIG{name}"])
         time.sleep(0.0002)
     assert running.code == 7
+
+
+def test_one_that_is_stuck_on_its_output_can_still_be_stopped(launch):
+    read_end, write_end = os.pipe()
+    os.write(write_end, bytes(fcntl.fcntl(write_end, 1032)))  # F_GETPIPE_SZ
+    stuck = subprocess.Popen([*launch.entry, "run", "--dry-run", "--", "true"], stdout=write_end, env=launch.env)
+    deadline = time.monotonic() + 20
+    while "pipe_w" not in Path(f"/proc/{stuck.pid}/wchan").read_text() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    while stuck.poll() is None and time.monotonic() < deadline + 10:
+        stuck.terminate()
+        time.sleep(0.05)
+    stuck.kill()
+    os.close(read_end)
+    os.close(write_end)
+    assert stuck.wait() in (143, -signal.SIGTERM)
