@@ -49,3 +49,11 @@ def test_transformer_engine_is_refused_for_its_cublas_and_loads_with_the_advice(
 
     build(extensions=extensions, overrides="nvidia-cublas>=13.2")
     inside(docker, repository, "python", "-c", "import torch; from transformer_engine.pytorch import Linear")
+
+
+def test_mamba_ssm_is_refused_beside_a_new_transformer_engine_and_both_load_with_the_advice(build, docker, repository):
+    mamba, settings = WITH_KERNELS["mamba-ssm"], {"overrides": "nvidia-cublas>=13.2"}
+    assert "transformer-engine<2.20" in build(code=1, extensions=[mamba, "transformer-engine==2.21.0"], **settings)
+
+    build(extensions=[mamba, "transformer-engine<2.20"], **settings)
+    inside(docker, repository, "python", "-c", "import mamba_ssm; from transformer_engine.pytorch import Linear")
