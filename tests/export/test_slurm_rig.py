@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -212,6 +213,7 @@ def test_a_job_saves_at_its_limit_and_when_it_is_requeued_but_stays_cancelled(sl
             assert (project / f"{turn}/saved-{rank}").exists(), output
             assert {*(project / f"{turn}/got-{rank}").read_text().split()} == {f"SIG{name}"}, output
         if after:  # or it would wait for two minutes, and be warned at once
+            time.sleep(2)  # slurmd refuses a start in the second in which it ended the last
             slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now", "TimeLimit=30")
 
 
