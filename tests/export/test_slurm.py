@@ -179,6 +179,22 @@ def test_a_signal_reaches_the_launcher_alone_and_the_script_waits_for_its_code(e
     assert (*process.communicate(timeout=30), process.returncode) == ("", "", 9)
 
 
+@pytest.mark.parametrize("warning", ["TERM", "USR1", "USR2"])
+@pytest.mark.parametrize("name", ["TERM", "USR1", "USR2"])
+def test_during_the_setup_a_request_to_save_is_dropped_and_the_warning_ends_the_job(
+    exported, start, programs, warning, name
+):
+    programs("srun", "echo started")
+    slurm = {"runtime": "bare", "signal": f"{warning}@90"}
+    process = start(exported("slurm", {"command": "true", "setup": f"kill -s {name} $$", "slurm": slurm}).start[1])
+    output, errors = process.communicate(timeout=30)
+    if name in ("TERM", warning):
+        assert (output, process.returncode) == ("", -signal.Signals[f"SIG{name}"])
+    else:
+        assert (output, process.returncode) == ("started\n", 0)
+        assert f"SIG{name} came before any rank had started" in errors
+
+
 @pytest.mark.parametrize(
     ("state", "count", "ends", "requeued"),
     [
