@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from imagegen.building.pipeline import failure_of
+from imagegen.building.failures import failure_of
 from imagegen.building.results import read_record
 from imagegen.engine.buildkit import EventReader
 from imagegen.engine.client import Engine

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 import uuid
 from pathlib import Path
 
@@ -114,6 +115,18 @@ def project(tmp_path, monkeypatch):
 def new_project(tmp_path_factory):
     """For fixtures that outlive one test."""
     return lambda: Project(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="session")
+def until():
+    def wait(condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "it did not happen in time"
+            time.sleep(0.2)
+        return result
+
+    return wait
 
 
 @pytest.fixture(scope="session")

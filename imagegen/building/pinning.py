@@ -10,7 +10,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from imagegen.building.pipeline import failure_of
+from imagegen.building.failures import failure_of, redoing_lost_step
 from imagegen.building.request import fill, private_dockerfile
 from imagegen.building.snapshot import set_aside
 from imagegen.common.errors import ImagegenError
@@ -116,10 +116,11 @@ class Trials:
                 output=str(folder / "state"),
                 fresh_stages=self._fresh_stages(plan, fresh),
             )
-            progress = Progress(redact)
-            if not builder_of(self.engine).build(request, progress):
-                failure = failure_of(progress)
-                raise ImagegenError("\n".join([f"{image.id}: {failure}", *failure.tail]))
+            while not builder_of(self.engine).build(request, progress := Progress(redact)):
+                if not (again := redoing_lost_step(request, plan, progress)):
+                    failure = failure_of(progress)
+                    raise ImagegenError("\n".join([f"{image.id}: {failure}", *failure.tail]))
+                request = again
             return {path.stem: json.loads(path.read_text()) for path in (folder / "state").glob("*.json")}
 
     def _fresh_stages(self, plan: BuildPlan, roles: tuple[Role, ...]) -> list[str]:

@@ -13,6 +13,7 @@ from typing import TextIO
 
 from imagegen.building import push_limits, trust
 from imagegen.building.decide import Planned, in_registry, remote_digests
+from imagegen.building.failures import LOST_STEP, Failure, failure_of, redoing_lost_step
 from imagegen.building.fingerprint import Fingerprint, fingerprint_of
 from imagegen.building.options import BuildOptions
 from imagegen.building.request import private_dockerfile
@@ -32,23 +33,6 @@ from imagegen.stages.plan import BASE_DIGEST, DIGESTS, RUNTIME_DIGEST
 from imagegen.stages.wheels import gathering
 
 _COMPILED = re.compile(r"^opbuild: compiled .* \((\d+ of \d+)\)$")
-_HINTS = {
-    "failed to resolve source metadata": "The base image cannot be fetched. Log in, set `base` or "
-    "build.registry_mirror, or make a base with `imagegen bootstrap`.",
-    "exec format error": "This builder cannot run that platform. Use a native one with --builder, or install QEMU.",
-    "no space left on device": "The builder's disk is full. `docker buildx prune` frees its cache.",
-    "network.host is not allowed": "Start the builder with --allow-insecure-entitlement network.host.",
-    "buildkit-syft-scanner": "An SBOM needs the docker/buildkit-syft-scanner image. Mirror it, or leave out --sbom.",
-    "DO NOT MATCH THE HASHES": "A package's file is not the one that was locked. If imagegen's lock holds the hash and "
-    "you trust the new file, run `imagegen lock --update NAME`.",
-    "The user requested (constraint)": "A requirement conflicts with a protected or locked package; see `unpin`.",
-}
-
-
-class Failure(Exception):
-    def __init__(self, reason: str, tail: Sequence[str] = (), stage: str | None = None) -> None:
-        super().__init__(reason)
-        self.tail, self.stage = list(tail), stage
 
 
 def cache_specs(given: Sequence[str], tags: Sequence[str], *, export: bool) -> list[str]:
@@ -268,6 +252,10 @@ class Pipeline:
 
         progress = Progress(self.redact, self.log, on_step, on_line)
         succeeded = self.builder.build(request, progress)
+        if not succeeded and (again := redoing_lost_step(request, self.plan, progress)):
+            self.listener.note(f"{self.image.id}: {LOST_STEP}, so the stage {again.fresh_stages[-1]} is built anew")
+            self._build(again)
+            return
         self.result.steps += progress.steps
         if succeeded:
             self.shared.finish(keys.values())
@@ -282,13 +270,3 @@ class Pipeline:
         if self.builder.driver in ("docker", "docker-container"):
             self.engine.ping()
         raise failure_of(progress)
-
-
-def failure_of(progress: Progress) -> Failure:
-    step, error = progress.failed_step(), progress.last_error()
-    tail = list(step.tail) if step else []
-    seen = "\n".join([error, step.name if step else "", *tail])
-    hint = next((f"\n{hint}" for symptom, hint in _HINTS.items() if symptom in seen), "")
-    if step and tail:
-        return Failure(f"{step.title[:160]} failed.{hint}", tail, step.stage)
-    return Failure(f"{step.title[:160] + ': ' if step else ''}{error.removeprefix('failed to solve: ')}{hint}")

@@ -117,12 +117,13 @@ def test_shared_stages_are_built_once(project, tiny, docker, tags):
     assert written == written[:1] * 3
 
 
-def test_ctrl_c_stops_cleanly_and_the_next_run_resumes(project, tiny, tags):
+def test_ctrl_c_stops_cleanly_and_the_next_run_resumes(project, tiny, tags, until):
     first = f"echo {tiny['image']} > /first"
-    project.write("m.yaml", {**tiny, "steps": [first, "sleep 600"]})
+    project.write("m.yaml", {**tiny, "steps": [first, "echo $((6 * 7))s; sleep 600"]})
     # A shell's background jobs inherit SIGINT as ignored.
     process = project.start("build", "-m", "m.yaml", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert any("sleep 600" in line for line in process.stdout)
+    until(lambda: " 42s\n" in (project / ".imagegen/logs/m.log").read_text())  # sooner, BuildKit may lose the first
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.communicate(timeout=60)[1]
     assert process.returncode == 130

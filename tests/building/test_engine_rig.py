@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from imagegen import api
+from imagegen.building.results import Listener
 from imagegen.engine.bootstrap import host_mirror
 from support.wheels import serving
 
@@ -38,6 +41,34 @@ def test_an_engine_that_dies_in_mid_build(project, tiny, docker):
             assert project.json("build", "-m", "m.yaml", env=host)["images"][0]["status"] == "built"
         finally:
             subprocess.run([TEST_ENGINE, "down"], env=own, check=True)
+
+
+class StopsAsTheSleepStarts(Listener):
+    def __init__(self, delay):
+        self.delay = delay
+
+    def activity(self, image, text):
+        if "sleep 600" in text:
+            time.sleep(self.delay)
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(("before", "stage"), [(["touch first"], "final"), ([], "packages")])
+def test_a_step_that_a_stop_has_cost_the_builder_is_built_anew(project, tiny, docker, before, stage):
+    """BuildKit loses it within a window of a millisecond or two, so this takes many tries."""
+    delays = random.Random(0)
+    for attempt in range(150):
+        matrix = {**tiny, "workdir": f"/{tiny['image']}-{attempt}"}
+        project.write("m.yaml", {**matrix, "steps": [*before, "sleep 600"]})
+        with pytest.raises(KeyboardInterrupt):
+            api.build("m.yaml", listener=StopsAsTheSleepStarts(delays.uniform(0, 0.006)))
+        project.write("m.yaml", {**matrix, "steps": [*before, "touch last"]})
+        if f"the stage {stage} is built anew" in project.run("build", "-m", "m.yaml").text:
+            assert docker("run", "--rm", "--network=none", tiny["image"], "ls").split() == ["first"] * len(before) + [
+                "last"
+            ]
+            return
+    pytest.skip("this builder lost no step")
 
 
 def test_a_git_ref_of_deepspeed_is_locked_and_built(project, base_image, repository, docker, tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from imagegen.building.pipeline import failure_of
+from imagegen.building.failures import failure_of
 from imagegen.common.redaction import Redactor
 from imagegen.engine.buildkit import EventReader
 from imagegen.engine.buildx import Builder, Request

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from imagegen import api
-from imagegen.building.pipeline import failure_of
+from imagegen.building.failures import failure_of
 from imagegen.building.trial import try_image
 from imagegen.building.trial_memory import TrialMemory
 from imagegen.common.errors import InputError, MachineError

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -40,18 +39,6 @@ def exported(project):
         return draft
 
     return run
-
-
-@pytest.fixture(scope="session")
-def until():
-    def wait(condition, seconds=120):
-        deadline = time.monotonic() + seconds
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "it did not happen in time"
-            time.sleep(0.2)
-        return result
-
-    return wait
 
 
 @pytest.fixture(scope="session")
