@@ -46,7 +46,7 @@ rig-%: $(VENV)/installed .tools/installed
 RIG_ngc := tests/building/test_ngc_stand_in.py
 RIG_day := tests/day
 RIG_project := tests/projects
-RIG_example := tests/examples
+RIG_example := tests/examples tests/docs/test_quick_start.py
 RIG_install := tests/installing
 RIG_import := tests/starter/importer
 RIG_packages := tests/building/test_private_git.py tests/lock tests/provision/test_stock_torch.py tests/provision/test_entries.py
@@ -60,7 +60,7 @@ RIG_launchers := tests/jobs/test_launchers_rig.py
 RIG_hangs := tests/jobs/test_hangs.py tests/runtime/test_hangs.py
 RIG_slurm := tests/export/test_slurm_rig.py
 RIG_kubernetes := tests/export/test_kubernetes_rig.py
-RIG_ansible := tests/export/test_ansible_rig.py
+RIG_ansible := tests/export/test_ansible_rig.py tests/export/test_playbook.py
 RIG_podman := tests/engine/test_podman_rig.py
 RIG_pipeline := tests/ci/test_shared_ops_rig.py
 RIG_browser := tests/report

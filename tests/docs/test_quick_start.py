@@ -18,6 +18,7 @@ print(*(open(name).read() for name in glob.glob("/proc/self/task/*/comm")))
 
 
 @pytest.mark.engine
+@pytest.mark.rig
 def test_from_an_empty_folder_to_a_job_and_a_pushed_image(project, base_image, registry, repository, docker):
     # The tests' engine reaches no public registry, so the folder above names a base, as a closed site would.
     project.write("../pyproject.toml", f'[tool.imagegen]\nbase = "{base_image}"\n')

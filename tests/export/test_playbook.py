@@ -71,6 +71,7 @@ def test_each_host_runs_with_its_own_rank_and_memory_and_the_text_as_written(
     assert not list(playbook.state.glob("*/.env"))
 
 
+@pytest.mark.rig
 def test_one_failure_stops_every_host_even_with_one_fork(exported, playbook, image, network, sdk):
     script = '[ "$RANK" = 0 ] || { echo out of luck; exit 7; }; trap "echo saved; exit" TERM; sleep 600 & wait'
     run = {"hosts": ["alpha", "beta"], "network": network, "launcher": "none", "command": ["bash", "-c", script]}

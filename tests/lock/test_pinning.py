@@ -36,7 +36,7 @@ def sha256(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.parametrize("installer", ["uv", pytest.param("pip", marks=pytest.mark.rig)])
 def test_only_what_must_move_does_and_a_changed_file_is_refused(builds, project, tiny_base, installer):
     for name, needs in {"app": ["toy_inner", "toy_easy"], "inner": [], "easy": [], "shared": []}.items():
         builds.wheel(f"toy_{name}", "1", needs)

@@ -70,6 +70,7 @@ def test_the_locks_torch_is_installed_and_its_pins_hold(builds, project, uv_proj
     assert "alpha=1.5" in toys(builds)
 
 
+@pytest.mark.rig
 def test_a_pylock_gives_the_dependencies_alone(builds, project, uv_project, tiny_base):
     uv_project.uv("export", "--no-default-groups", "--output-file=pylock.toml")
     (project / "uv.lock").unlink()

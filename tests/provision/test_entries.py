@@ -14,7 +14,7 @@ def toys(builds):
     return {name[4:] for name in builds.python(INSTALLED).split() if name.startswith(("toy_", "toy-"))}
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.parametrize("installer", ["uv", pytest.param("pip", marks=pytest.mark.rig)])
 def test_entries_overrides_and_uninstall(builds, tiny_base, tmp_path, installer):
     builds.wheel("toy_pins", "1", ["toy_held==1", "toy_unwanted", "toy_twin", "toy_own"])
     builds.wheel("toy_alone", "1", ["toy_never"])
@@ -93,6 +93,7 @@ def test_a_conflict_is_named_when_pip_stops_at_an_old_release_of_something_else(
     assert "toy-shared==1" in cause and "toy-shared==2" in cause, said
 
 
+@pytest.mark.rig
 def test_requirements_files_as_people_write_them(builds, project, tiny_base, tmp_path):
     files = {"setup.py": SETUP.format("toy_kept", ""), "more.txt": "toy_listed"}
     commit = write_repository(tmp_path / "served/kept", "", files)
@@ -143,6 +144,7 @@ def test_a_checkouts_own_requirements_and_a_packages_dependencies_alone(builds, 
     assert {name.partition("=")[0] for name in toys(builds)} == {"for_kept", "built", "for_built", "within"}
 
 
+@pytest.mark.rig
 def test_system_steps_come_first_and_a_failed_test_leaves_no_tag(builds, docker, repository, tiny_base):
     builds.wheel("toy_late", "1")
     first = "! python -c 'import toy_late' 2>/dev/null && echo \"$WORD\" >/early"

@@ -21,12 +21,14 @@ def test_conda_keeps_its_torch_and_gets_the_companions_that_match_it(builds):
     assert builds.versions("torchvision", "torchaudio", "eager") == ["0.20.1+cu124", "2.5.1+cu124", "1"]
 
 
+@pytest.mark.rig
 def test_a_torch_behind_another_python_is_found_whatever_its_variant(builds):
     builds.wheel("mine", "1")
     builds.build(builds.base("shadowed"), family="cuda", steps="pip install mine")
     assert builds.python(f"import mine; {WHERE}") == "2.13.0+cpu /usr"
 
 
+@pytest.mark.rig
 def test_a_base_without_torch_gets_one_unless_the_matrix_says_base(builds):
     base = builds.base("paddle")
     text = builds.build(base, code=1, family="cpu", torch="base")
@@ -62,6 +64,7 @@ def test_a_named_torch_replaces_it_aloud(builds):
 
 
 @pytest.mark.parametrize("settings", [{}, {"torch": "base"}])
+@pytest.mark.rig
 def test_ascend_gets_the_torch_npu_of_the_kept_torch(builds, settings):
     for version in ("2.6.0.post5", "2.7.1.post4", "2.10.0"):
         builds.wheel("torch_npu", version)

@@ -52,6 +52,7 @@ def test_a_wheel_of_another_variant_is_refused(builds, index):
     assert "a torch cu124 build, not cu121" in builds.build(builds.base("ngc"), code=1, host={}, **settings)
 
 
+@pytest.mark.rig
 def test_a_nightly_is_never_a_release_nor_another_variant(builds, index):
     base, settings = builds.base("ngc"), {**NGC, "torch": "nightly", "build": index.settings}
     index.torch("3.1.0+cu124", "12.4")

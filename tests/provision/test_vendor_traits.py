@@ -68,6 +68,7 @@ def test_the_dead_index_is_left_out_and_the_cache_is_used(builds):
     assert "pypi.ngc.nvidia.com" in builds.python(f"print({EXTRA_INDEXES})")
 
 
+@pytest.mark.rig
 def test_hygons_torch_imports_without_the_hosts_libraries(builds, project):
     base = builds.base("dcu")
     assert project.json("catalog", "learn", base)["facts"]["archs"] == ["gfx928"]
@@ -81,6 +82,7 @@ def test_hygons_torch_imports_without_the_hosts_libraries(builds, project):
     ]
 
 
+@pytest.mark.rig
 def test_paddles_image_has_its_toolkit_under_another_name(builds, project):
     base = builds.base("paddle")
     builds.wheel("paddlepaddle_dcu", "3.1.0", files={"paddle/__init__.py": PADDLE})
@@ -103,6 +105,7 @@ def test_a_base_without_the_vendors_toolkit_stops_in_the_first_step(builds, tiny
     assert "warning: the base has no script" in builds.build(tiny_base, family="dcu", allow=["base-differs"])
 
 
+@pytest.mark.rig
 def test_cann_sources_each_script_once_and_tells_atb_the_abi(builds):
     builds.wheel("torch_npu", "2.6.0.post5")
     settings = {"cann": "8.5.1", "torch": "2.6.0", "torch_npu": "2.6.0.post5", "allow": ["cann-pair"]}
@@ -115,6 +118,7 @@ def test_cann_sources_each_script_once_and_tells_atb_the_abi(builds):
         assert builds.run("bash", "-c", script, options=["--entrypoint="]) == expected
 
 
+@pytest.mark.rig
 def test_cuda_ops_without_nvcc_are_refused_in_the_first_step(builds):
     settings = {"family": "cuda", "deepspeed": "0.16.9", "gpus": ["A100"], "ops": "fused_adam"}
     text = builds.build(builds.base("conda"), code=1, **settings)
@@ -122,6 +126,7 @@ def test_cuda_ops_without_nvcc_are_refused_in_the_first_step(builds):
     assert "the base has no nvcc" in text
 
 
+@pytest.mark.rig
 def test_an_extension_without_nvcc_is_built_with_a_warning(builds):
     write_sdist(builds.wheelhouse, "plain", recording_setup("plain", "os.environ.get('MAMBA_FORCE_BUILD')"))
     text = builds.build(builds.base("toy"), family="cuda", torch="base", extensions=["plain"])
@@ -130,6 +135,7 @@ def test_an_extension_without_nvcc_is_built_with_a_warning(builds):
 
 
 @pytest.mark.parametrize(("layout", "site"), [("rocm-conda", "/opt/conda/envs/py_3.10"), ("rocm-venv", "/opt/venv")])
+@pytest.mark.rig
 def test_rocms_torch_is_in_an_environment(builds, project, layout, site):
     builds.wheel("mine", "1")
     base = builds.base(layout)

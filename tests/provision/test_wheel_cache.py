@@ -32,6 +32,7 @@ def test_each_image_compiles_its_own(builds, project):
     assert builds.run("sh", "-c", "ls -A /tmp; ls -d /var/cache/imagegen/* || true") == ""
 
 
+@pytest.mark.rig
 def test_a_cache_that_an_older_imagegen_filled_is_not_read_and_downloads_are_kept(builds):
     name = builds.repository.replace("-", "_")
     write_sdist(builds.wheelhouse, name, recording_setup(name, BUILT_WITH))
@@ -47,6 +48,7 @@ def test_a_cache_that_an_older_imagegen_filled_is_not_read_and_downloads_are_kep
     assert built_with(builds, [name]) == ["2.13.0+cpu"]
 
 
+@pytest.mark.rig
 def test_what_a_local_package_was_built_to_elsewhere_is_not_packed(builds, project):
     for name in ("listed", "compiled"):
         project.write(f"{name}/setup.py", f"import setuptools; setuptools.setup(name='{name}', py_modules=['{name}'])")
