@@ -99,3 +99,41 @@ def test_flash_attn_agrees_with_torchs_attention(torch, flash, kind, size, causa
         return flash.flash_attn_with_kvcache(*given, causal=causal, num_splits=2)
 
     assert_agrees(torch, in_splits, attended, inputs, backward=False)
+
+
+# Dropout has kernels of its own, in the branches that the recipe settles at compile time.
+@pytest.mark.parametrize("kind", TYPES[1:])
+@pytest.mark.parametrize("size", [32, 64, 96, 128, 192, 256])
+def test_flash_attn_with_dropout_agrees_with_torch_under_the_same_mask(torch, flash, kind, size):
+    length, kept = 515, []
+
+    def dropped(*given):
+        result, _, signed = flash.flash_attn_func(*given, dropout_p=0.25, return_attn_probs=True)
+        kept.append(~signed[:, :, :length, :length].signbit())
+        return result
+
+    def masked(query, key, value):
+        weights = (torch.einsum("bqhd,bkhd->bhqk", query, key) / size**0.5).softmax(-1)
+        return torch.einsum("bhqk,bkhd->bqhd", weights * kept[0] / 0.75, value)
+
+    inputs = [torch.randn(2, length, 4, size, device="cuda", dtype=getattr(torch, kind)) for _ in range(3)]
+    assert_agrees(torch, dropped, masked, inputs)
+    assert kept[0].float().mean().item() == pytest.approx(0.75, abs=0.01)
+
+
+@pytest.mark.parametrize("size", [64, 128])
+def test_flash_attn_on_packed_sequences_with_shared_keys_agrees_with_torchs_attention(torch, flash, size):
+    lengths = [1, 130, 384]
+    starts = torch.tensor([0, *itertools.accumulate(lengths)], device="cuda", dtype=torch.int32)
+
+    def packed(*given):
+        return flash.flash_attn_varlen_func(*given, starts, starts, max(lengths), max(lengths), causal=True)
+
+    def one_by_one(*given):
+        attend = torch.nn.functional.scaled_dot_product_attention
+        sequences = zip(*(tensor.transpose(0, 1)[None].split(lengths, dim=2) for tensor in given), strict=True)
+        results = [attend(*sequence, is_causal=True, enable_gqa=True) for sequence in sequences]
+        return torch.cat(results, dim=2)[0].transpose(0, 1)
+
+    inputs = [torch.randn(sum(lengths), heads, size, device="cuda", dtype=torch.bfloat16) for heads in (8, 2, 2)]
+    assert_agrees(torch, packed, one_by_one, inputs)
