@@ -24,13 +24,15 @@ from imagegen.stages.context import Context
 from imagegen.stages.git import reaching
 from imagegen.stages.helpers import OP_BUILDER, SCRIPTS
 from imagegen.stages.layout import relative
-from imagegen.stages.plan import BuildPlan, Copy, Mount, Stage, Step, source_of
+from imagegen.stages.plan import BuildPlan, Copy, Mount, Stage, Step, Variable, source_of
 
 MADE_IN = "/wheels"
 DEPENDENCIES = "dependencies"  # the stage that a plain string's build starts from
 _PATCHES = "/usr/src/patches"
 _NEEDS = "/dev/shm/imagegen/needs.txt"
 _ARCH_LISTS = {"cuda": "TORCH_CUDA_ARCH_LIST", "rocm": "PYTORCH_ROCM_ARCH"}
+# nvcc reads NVCC_APPEND_FLAGS and its like itself, so a target there gets past the wrapper.
+_NVCC_TARGET = re.compile(r"-(gencode|-generate-code|arch|-gpu-architecture)\b")
 
 
 def prebuilt_of(image: Image, wheel: Wheel) -> list[str]:
@@ -187,7 +189,13 @@ class Wheels:
         stack, recipe, given = self.image.stack, wheel.recipe, wheel.options
         may_cut = _is_as_released(wheel) and _ARCH_LISTS.get(stack.accelerator) not in (given.env or {})
         shortcut = recipe.prepare_for.get(";".join(stack.archs)) if may_cut else None
+        if shortcut and self._adds_target(wheel):
+            shortcut = None
         return [*filter(None, [recipe.prepare, shortcut]), *(given.prepare or ())]
+
+    def _adds_target(self, wheel: Wheel) -> bool:
+        values = (step.value for step in self._variables(wheel) if isinstance(step, Variable))
+        return any(_NVCC_TARGET.search(value or "") for value in values)
 
     def _release(self, wheel: Wheel) -> list[str]:
         """Only its own pin, so that the rest of the lock may change."""

@@ -150,6 +150,27 @@ def test_other_gpus_kernels_are_cut_only_from_a_release_that_can_run_on_no_other
     assert ("if constexpr" in dockerfile(made.filled.plan)) == is_cut
 
 
+@pytest.mark.parametrize("in_entry", [False, True])
+@pytest.mark.parametrize(
+    ("env", "is_cut"),
+    [
+        ({"NVCC_APPEND_FLAGS": "-gencode arch=compute_80,code=sm_80"}, False),
+        ({"NVCC_APPEND_FLAGS": "-O3 --generate-code=arch=compute_90,code=compute_90"}, False),
+        ({"NVCC_PREPEND_FLAGS": "--gpu-architecture=all"}, False),
+        ({"MORE": "-arch=sm_86", "NVCC_PREPEND_FLAGS": "$MORE"}, False),
+        ({"NVCC_APPEND_FLAGS": "-allow-unsupported-compiler", "CXXFLAGS": "-march=x86-64-v3"}, True),
+    ],
+)
+def test_no_kernels_are_cut_where_nvccs_own_variables_add_a_target(planned, env, in_entry, is_cut):
+    entry = {"spec": "flash-attn==2.8.3"}
+    made = planned(extensions=[{**entry, "env": env}]) if in_entry else planned(extensions=[entry], env=env)
+    assert ("if constexpr" in dockerfile(made.filled.plan)) == is_cut
+
+
+def test_a_post_release_is_cut_as_its_release_is(planned):
+    assert "if constexpr" in dockerfile(planned(extensions=["flash-attn==2.8.3.post2"]).filled.plan)
+
+
 @pytest.mark.parametrize("source", [{"spec": "megablocks"}, {"git": "https://h.example/a/megablocks.git"}])
 def test_a_recipe_mends_a_source_before_its_entry_does(planned, tmp_path, source):
     made = planned(extensions=[{**source, "no_deps": True, "patches": "late.patch", "prepare": "cat csrc/* >seen"}])
