@@ -1,11 +1,15 @@
 """The wheel builder against plain `pip wheel`, on causal-conv1d and flash-attn, for sm_90.
 
     python bench/extensions.py SDISTS STATE [--seconds 570] [--only NAME] [--no-check] [--no-baselines]
+    python bench/extensions.py SDISTS STATE --sample --seconds 7200
 
 SDISTS is a folder with their source releases. Each call goes on from what STATE holds, stops after --seconds, and exits
 with 3 while work is left, or 1 after a failure. It needs no engine or index: only nvcc, a CUDA torch below 2.14,
 setuptools, wheel, packaging, ninja and psutil. Where there is a GPU, each wheel is held to torch's own results as
 soon as it is built, by tests/opbuild/test_extensions_gpu.py, which needs pytest and einops.
+
+--sample builds only three of flash-attn's files, with each of the two and to the end, in one call, and compares their
+CPU time. With 24 GiB, set NVCC_THREADS=2: pip's compilers for four targets at once do not fit.
 """
 
 from __future__ import annotations
@@ -42,6 +46,7 @@ ORDERS = {
 AIM = 8  # a whole baseline is stopped once it has shown a little more
 MUST = 3  # and is not begun without the time to show this
 SAMPLE = slice(10, 70, 10)  # of flash-attn's 72 .cu files: two forward, two backward, two split; each head size once
+SMALL_SAMPLE = slice(10, 70, 20)  # one of each kind
 SAMPLE_SECONDS = 280  # by then its few files leave most cores idle
 WORTH_STARTING = 140  # seconds. What is cut short is lost, or says little
 CHECK_SECONDS = 20  # the least that the check on a GPU is begun with
@@ -93,13 +98,16 @@ class Bench:
                 process.wait()
         return Run(time.monotonic() - started, cpu_seconds() - before, True)
 
+    def builder(self, name: str, source: Path, label: str, cache: str) -> Run:
+        words, env = ORDERS[name]
+        argv = [sys.executable, "-m", "imagegen.opbuild.extension", str(source), f"--name={name}"]
+        argv += [*COMMON, *words, f"--cache={cache}", "--work=work", f"--out=ours-{label}"]
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        return self.timed(argv, {**env, "PYTHONPATH": path}, f"{label}.log", self.left)
+
     def ours(self, name: str) -> None:
         """The compiles that a stop cuts short are lost, and count against it."""
-        (words, env), report = ORDERS[name], self.report[name]
-        argv = [sys.executable, "-m", "imagegen.opbuild.extension", str(self.sdist(name)), f"--name={name}"]
-        argv += [*COMMON, *words, "--cache=cache", "--work=work", f"--out=ours-{name}"]
-        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-        run = self.timed(argv, {**env, "PYTHONPATH": path}, f"{name}.log", self.left)
+        run, report = self.builder(name, self.sdist(name), name, "cache"), self.report[name]
         report.update(built=run.finished, ours=round(report.get("ours", 0) + run.seconds, 1))
         times = re.findall(r"compiled (.*) in ([\d.]+) s", (self.state / f"{name}.log").read_text())
         report.update(calls=report.get("calls", 0) + 1, objects=len(times))
@@ -125,7 +133,7 @@ class Bench:
     def baseline(self, name: str) -> None:
         report = self.report[name]
         if name == "flash-attn":
-            tree, sample, scale = self.sampled(name)
+            tree, sample, scale = self.sampled(name, SAMPLE)
             run = self.plain(name, tree, SAMPLE_SECONDS)
             # As if the whole build kept every core busy, which favours it.
             seconds, how = run.cpu_seconds * scale / self.cores, f"a sample's CPU time x {scale:g} / cores"
@@ -138,15 +146,28 @@ class Bench:
         report["plain_finished"] = run.finished
         self.save()
 
-    def sampled(self, name: str) -> tuple[Path, list[str], float]:
+    def sampled(self, name: str, which: slice) -> tuple[Path, list[str], float]:
         """Its source with only these files to compile, and how many times as many the whole has."""
         shutil.rmtree(self.state / "sample", ignore_errors=True)
         shutil.unpack_archive(self.sdist(name), self.state / "sample")
         (setup,) = self.state.glob("sample/*/setup.py")
         pattern = r'(?m)^ *"csrc/flash_attn/(src/\w+\.cu|flash_api\.cpp)",\n'
         files = [file for file in re.findall(pattern, setup.read_text()) if file.endswith(".cu")]
-        setup.write_text(re.sub(pattern, lambda line: line[0] * (line[1] in files[SAMPLE]), setup.read_text()))
-        return setup.parent, files[SAMPLE], len(files) / len(files[SAMPLE])
+        setup.write_text(re.sub(pattern, lambda line: line[0] * (line[1] in files[which]), setup.read_text()))
+        return setup.parent, files[which], len(files) / len(files[which])
+
+    def sample_by_both(self, name: str) -> None:
+        """CPU time is compared, since so few files leave cores idle."""
+        tree, sample, _ = self.sampled(name, SMALL_SAMPLE)
+        ours = self.builder(name, tree, "sample", "sample/cache")  # cold: `sampled` empties that folder
+        report = self.report[name]["sample_by_both"] = {"files": sample, "ours": ours._asdict()}
+        self.save()
+        if not ours.finished:
+            raise FailedError("The wheel builder did not finish the sample; give it more --seconds.")
+        plain = self.plain(name, self.sampled(name, SMALL_SAMPLE)[0], self.left)
+        report["plain"] = plain._asdict()
+        report["cpu_ratio" if plain.finished else "cpu_ratio_at_least"] = plain.cpu_seconds / ours.cpu_seconds
+        self.save()
 
     def attempt(self, step: Callable[[str], None], name: str) -> None:
         """One package's failure leaves the call's time to the other."""
@@ -205,11 +226,14 @@ def main() -> int:
     parser.add_argument("--only", choices=ORDERS, help="this package alone")
     parser.add_argument("--no-check", action="store_true", help="for a machine whose GPU is not an sm_90")
     parser.add_argument("--no-baselines", action="store_true", help="stop when our wheels are built")
+    parser.add_argument("--sample", action="store_true", help="flash-attn's sample alone, by both")
     args = parser.parse_args()
     bench = Bench(args.sdists, args.state, args.seconds)
     names = [args.only] if args.only else list(ORDERS)
     gpu = bool(shutil.which("nvidia-smi")) and not args.no_check
-    finished = bench.run(names, baselines=not args.no_baselines, gpu=gpu)
+    if args.sample:
+        bench.attempt(bench.sample_by_both, "flash-attn")
+    finished = args.sample or bench.run(names, baselines=not args.no_baselines, gpu=gpu)
     print(json.dumps({"cores": bench.cores, **bench.report}, indent=2))
     if bench.failed:
         sys.exit(f"Failed: {', '.join(sorted(bench.failed))}.")
